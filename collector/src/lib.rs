@@ -1,0 +1,1 @@
+//! Samples .NET and native processes on Linux into a .trace.zip.

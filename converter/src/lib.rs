@@ -1,0 +1,1 @@
+//! Converts, reports on and views profiles from Linux and Windows.

@@ -1,0 +1,1 @@
+//! PerfView's analysis: filter, group, fold, by-name, trees and diff.

@@ -1,0 +1,1 @@
+//! The .trace.zip archive: perfbridge's own trace beside PerfView's text.

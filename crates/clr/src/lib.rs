@@ -1,0 +1,1 @@
+//! The .NET runtime's events, from EventPipe or ETW.

@@ -1,0 +1,1 @@
+//! Reads Windows ETL captures on any system.

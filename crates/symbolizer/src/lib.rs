@@ -1,0 +1,1 @@
+//! Names code addresses: native, ReadyToRun, JIT and kernel.

@@ -1,0 +1,39 @@
+//! The model that every reader fills and every writer reads.
+//!
+//! A [`Trace`] is a handful of flat tables joined by typed ids. A [`Sample`] points at a stack, a stack at
+//! its caller and a [`Frame`], and a frame at an address in a [`Module`] or in a body of [`JitCode`]. Names are
+//! a side table of [`Symbol`]s, so they can be added long after the capture. [`NamedStacks`] spells one
+//! view out as the text that people see.
+
+mod capture;
+mod frame;
+mod history;
+mod marker;
+mod module;
+mod named;
+mod naming;
+mod process;
+mod sample;
+mod stack;
+mod symbol;
+mod table;
+pub mod terminal;
+mod trace;
+mod validate;
+
+pub use capture::{Capture, CaptureId, Quality};
+pub use frame::{CodeId, Frame, FrameId, IlMapEntry, JitCode, Tier};
+pub use history::AddressHistory;
+pub use marker::{Attachment, Counter, Marker, MarkerKind};
+pub use module::{BuildId, Guid, Module, ModuleId, ModuleIdentity, ModuleKind, PdbIdentity, SymbolSource};
+pub use named::{Name, NameId, NameKind, NamedStacks, NamingOptions};
+pub use naming::Naming;
+pub use process::{Container, Process, ProcessId, Thread, ThreadId};
+pub use sample::{Sample, Unit, View, ViewKind};
+pub use stack::{StackId, StackNode, Stacks};
+pub use symbol::{
+    Checksum, IlLocation, Location, SourceFile, SourceFileId, SourceLine, Symbol, Symbols, Unknown,
+};
+pub use table::{Id, Interner, Table};
+pub use trace::{TextId, Texts, Trace};
+pub use validate::InvalidTrace;

@@ -1,0 +1,94 @@
+//! The tables, together.
+
+use serde::{Deserialize, Serialize};
+
+use crate::table::id;
+use crate::{
+    Attachment, Capture, CaptureId, CodeId, Counter, Frame, FrameId, Interner, JitCode, Marker, Module,
+    ModuleId, Process, ProcessId, SourceFile, SourceFileId, Stacks, Symbols, Table, Thread, ThreadId, Unit,
+    View, ViewKind,
+};
+
+id! {
+    /// A row of [`Trace::texts`].
+    TextId
+}
+
+/// Function names and labels, each stored once.
+pub type Texts = Interner<TextId, Box<str>>;
+
+/// One capture, or several merged.
+///
+/// Readers fill the tables directly. Serialization covers everything but the bulk (stacks, samples and the
+/// attachments' bytes), which an archive stores in entries of their own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trace {
+    /// One row, unless traces were merged.
+    pub captures: Table<CaptureId, Capture>,
+    /// One row for each process instance: a reused pid or an `exec` starts another.
+    pub processes: Table<ProcessId, Process>,
+    /// One row for each thread instance.
+    pub threads: Table<ThreadId, Thread>,
+    /// The files and regions that hold code.
+    pub modules: Table<ModuleId, Module>,
+    /// The JIT-compiled bodies that frames point into.
+    pub code: Table<CodeId, JitCode>,
+    /// Function names and labels.
+    pub texts: Texts,
+    /// The source files that symbols point into.
+    pub source_files: Interner<SourceFileId, SourceFile>,
+    /// Each distinct frame.
+    pub frames: Interner<FrameId, Frame>,
+    /// What is known of each frame's address.
+    pub symbols: Symbols,
+    /// Each distinct stack.
+    #[serde(skip)]
+    pub stacks: Stacks<FrameId>,
+    /// The samples, by what they measure. No two views have the same kind.
+    pub views: Vec<View>,
+    /// Timed events without a stack, in time order.
+    pub markers: Vec<Marker>,
+    /// Values read at intervals.
+    pub counters: Vec<Counter>,
+    /// Files carried along unchanged.
+    pub attachments: Vec<Attachment>,
+}
+
+impl Trace {
+    /// The capture of a trace that was not merged.
+    pub fn only_capture() -> CaptureId {
+        CaptureId::from(0)
+    }
+
+    /// An empty trace of one capture, whose id is [`Trace::only_capture`].
+    pub fn new(capture: Capture) -> Self {
+        Self { captures: vec![capture].into(), ..Self::default() }
+    }
+
+    /// The view of this kind.
+    pub fn view(&self, kind: &ViewKind) -> Option<&View> {
+        self.views.iter().find(|view| view.kind == *kind)
+    }
+
+    /// The view to show when none is asked for: CPU time if it has samples, else the first that has.
+    pub fn default_view(&self) -> Option<&View> {
+        let sampled = |view: &&View| !view.samples.is_empty();
+        self.view(&ViewKind::Cpu).filter(sampled).or_else(|| self.views.iter().find(sampled))
+    }
+
+    /// The view of this kind, added with `unit` if it is new.
+    pub fn view_mut(&mut self, kind: ViewKind, unit: Unit) -> &mut View {
+        let index = self.views.iter().position(|view| view.kind == kind).unwrap_or_else(|| {
+            self.views.push(View { kind, unit, period: None, samples: Vec::new() });
+            self.views.len() - 1
+        });
+        &mut self.views[index]
+    }
+
+    /// The frame that shows `text` and is no code, such as `BLOCKED_TIME`.
+    pub fn label(&mut self, text: &str) -> FrameId {
+        let text = self.texts.intern_ref(text);
+        self.frames.intern(Frame::Label(text))
+    }
+}
