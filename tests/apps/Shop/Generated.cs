@@ -1,0 +1,72 @@
+using System;
+using System.Linq;
+using System.Reflection.Emit;
+using System.Runtime.CompilerServices;
+
+namespace Shop;
+
+/// <summary>Code that is compiled while the program runs.</summary>
+static class Generated
+{
+    static int serial;
+
+    /// <summary>
+    /// Compiles, runs and unloads one method after another, so that the runtime reuses their addresses.
+    /// A method named Red is called only by CallRed, and Blue by CallBlue, so a wrong name shows.
+    /// </summary>
+    public static void ReuseRound()
+    {
+        Shares.Sink += CallRed();
+        Unload();
+        Shares.Sink += CallBlue();
+        Unload();
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static ulong CallRed() => Compile($"Red{serial++}")(4_000_000) + 1;
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static ulong CallBlue() => Compile($"Blue{serial++}")(4_000_000) + 1;
+
+    static void Unload()
+    {
+        for (int i = 0; i < 2; i++)
+        {
+            GC.Collect();
+            GC.WaitForPendingFinalizers();
+        }
+    }
+
+    /// <summary>Compiles 100,000 methods, then calls a thousand of them in each round.</summary>
+    public static Action ManyMethods()
+    {
+        Func<int, ulong>[] methods = Enumerable.Range(0, 100_000).Select(index => Compile($"Method{index}")).ToArray();
+        return () =>
+        {
+            for (int i = 0; i < 1000; i++) Shares.Sink += methods[serial++ % methods.Length](2000);
+        };
+    }
+
+    /// <summary>A method that multiplies in a loop of its own.</summary>
+    static Func<int, ulong> Compile(string name)
+    {
+        var method = new DynamicMethod(name, typeof(ulong), new[] { typeof(int) }, typeof(Generated).Module);
+        ILGenerator il = method.GetILGenerator();
+        Label again = il.DefineLabel();
+        il.DeclareLocal(typeof(ulong));
+        il.MarkLabel(again);
+        foreach (OpCode code in new[]
+        {
+            OpCodes.Ldloc_0, OpCodes.Ldloc_0, OpCodes.Mul, OpCodes.Ldarg_0, OpCodes.Conv_U8, OpCodes.Add, OpCodes.Stloc_0,
+            OpCodes.Ldarg_0, OpCodes.Ldc_I4_1, OpCodes.Sub, OpCodes.Dup,
+        })
+        {
+            il.Emit(code);
+        }
+        il.Emit(OpCodes.Starg_S, (byte)0);
+        il.Emit(OpCodes.Brtrue, again);
+        il.Emit(OpCodes.Ldloc_0);
+        il.Emit(OpCodes.Ret);
+        return (Func<int, ulong>)method.CreateDelegate(typeof(Func<int, ulong>));
+    }
+}

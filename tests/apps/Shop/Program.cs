@@ -1,0 +1,64 @@
+using System;
+using System.Collections.Generic;
+using System.Diagnostics;
+using System.Globalization;
+using System.Runtime.CompilerServices;
+
+namespace Shop;
+
+/// <summary>
+/// Workloads with known answers: <c>Shop WORKLOAD [SECONDS] [--gated]</c>.
+/// It prints <c>ready</c> and runs for SECONDS, or until it is ended, then prints its own CPU clocks.
+/// With <c>--gated</c> it warms up first, starts on a line of input, and exits when the input ends.
+/// </summary>
+static class Program
+{
+    static readonly Dictionary<string, Func<Action>> Workloads = new()
+    {
+        ["mix"] = () => Checkout.Round,
+        ["shares"] = () => Shares.Round,
+        ["sleepy"] = () => Shares.SleepyRound,
+        ["deep"] = () => Shapes.DeepRound,
+        ["shapes"] = () => Shapes.Round,
+        ["reuse"] = () => Generated.ReuseRound,
+        ["methods"] = Generated.ManyMethods,
+        ["threads"] = Shapes.ManyThreads,
+    };
+
+    static int Main(string[] args)
+    {
+        if (args.Length == 0 || !Workloads.TryGetValue(args[0], out Func<Action>? prepare))
+        {
+            Console.Error.WriteLine($"usage: Shop {string.Join("|", Workloads.Keys)} [SECONDS] [--gated]");
+            return 2;
+        }
+        double seconds = args.Length > 1 ? double.Parse(args[1], CultureInfo.InvariantCulture) : double.MaxValue;
+        bool gated = args.Length > 2 && args[2] == "--gated";
+        Action round = prepare();
+
+        if (gated) Repeat(round, 0.3);
+        Console.WriteLine("ready");
+        if (gated) Console.ReadLine();
+        Run(round, seconds);
+        if (gated) Console.In.ReadToEnd();
+        return 0;
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Run(Action round, double seconds)
+    {
+        CpuClock.Reset();
+        long start = CpuClock.Now();
+        long rounds = Repeat(round, seconds);
+        CpuClock.Charge("Run", start);
+        Console.WriteLine(CpuClock.Report(rounds));
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static long Repeat(Action round, double seconds)
+    {
+        long rounds = 0;
+        for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < seconds; rounds++) round();
+        return rounds;
+    }
+}

@@ -1,0 +1,17 @@
+//! What tests share: skipping, external captures, .NET runtimes and sample apps.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+pub mod dotnet;
+mod process;
+mod requirements;
+
+use std::path::{Path, PathBuf};
+
+pub use process::Running;
+pub use requirements::{Missing, fixture, program, report_skip, root};
+
+/// The checkout's top folder.
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
+}

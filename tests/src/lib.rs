@@ -1,0 +1,1 @@
+//! End-to-end tests of the collector and the converter on real processes.
