@@ -6,7 +6,8 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${PERFBRIDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/perfbridge}
 TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
-export ROOT CACHE TARGET
+PATH=$PATH:$CACHE/bin
+export ROOT CACHE TARGET PATH
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -34,4 +35,27 @@ conda_install() {
     rm -rf "$folder"
     micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 || return 1
     touch "$folder/.complete"
+}
+
+# apt_install PACKAGE...: installs those of the Debian packages that are missing.
+apt_install() {
+    local package missing=()
+    have apt-get || { say "Without apt-get, install these yourself if tests are skipped: $*"; return 1; }
+    for package; do
+        dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q ' installed' || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    say "Installing ${missing[*]}"
+    as_root apt-get update -qq >&2 &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# conda_program PROGRAM PACKAGE...: puts PROGRAM on the scripts' PATH, from conda-forge if it is not there yet.
+conda_program() {
+    local program=$1
+    shift
+    have "$program" && return
+    conda_install "$CACHE/$program" "$@" || { say "$program is missing, and micromamba could not install it"; return 1; }
+    mkdir -p "$CACHE/bin"
+    ln -sf "$CACHE/$program/bin/$program" "$CACHE/bin/$program"
 }

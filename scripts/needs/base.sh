@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Installs the compilers, runtimes and tools that most tests use.
+
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$0")/../lib/common.sh"
+
+"$ROOT/scripts/dotnet.sh" 10 >/dev/null
+"$ROOT/scripts/dotnet.sh" 8 >/dev/null
+apt_install binutils clang g++ linux-perf lld python3 shellcheck unzip xz-utils zip
