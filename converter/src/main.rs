@@ -1,0 +1,5 @@
+//! The `converter` program.
+
+fn main() -> std::process::ExitCode {
+    converter::main()
+}

@@ -1,0 +1,77 @@
+//! The flags that pick samples and shape their stacks, shared by every command that shows stacks.
+
+use perfbridge_trace::{NamingOptions, ViewKind};
+
+/// Which part of a capture to look at.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Selecting")]
+pub(crate) struct ScopeArgs {
+    /// Only the processes with this name or id
+    #[arg(long, value_name = "NAME_OR_PID")]
+    pub(crate) process: Option<String>,
+
+    /// Start this many milliseconds into the capture
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    pub(crate) from: Option<f64>,
+
+    /// End this many milliseconds into the capture
+    #[arg(long, value_name = "MS", value_parser = milliseconds)]
+    pub(crate) to: Option<f64>,
+}
+
+/// Which samples to show, and how to shape their stacks.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct SelectionArgs {
+    #[command(flatten)]
+    pub(crate) scope: ScopeArgs,
+
+    /// What to measure: cpu, wall-clock, thread-time, page-faults, alloc, exceptions, contention, or a
+    /// counter's name [default: cpu, else the capture's first]
+    #[arg(long, value_name = "VIEW")]
+    pub(crate) view: Option<ViewKind>,
+
+    /// Tell a method's compilations apart: ReadyToRun, tier 0, tier 1
+    #[arg(long, help_heading = SHAPING)]
+    pub(crate) show_tiers: bool,
+
+    /// Group frames, by PerfView's patterns or a preset: just-my-code, modules, module-entries, classes,
+    /// threads, async
+    #[arg(long, value_name = "PATS|PRESET", help_heading = SHAPING)]
+    pub(crate) group: Vec<String>,
+
+    /// Give the cost of matching frames to their callers
+    #[arg(long, value_name = "PATS", help_heading = SHAPING)]
+    pub(crate) fold: Vec<String>,
+
+    /// Fold the names whose inclusive share is below N percent
+    #[arg(long, value_name = "N", value_parser = percent, help_heading = SHAPING)]
+    pub(crate) fold_percent: Option<f64>,
+
+    /// Keep only the samples in which every pattern matches some frame
+    #[arg(long, value_name = "PATS", help_heading = SHAPING)]
+    pub(crate) include: Vec<String>,
+
+    /// Drop the samples in which any pattern matches any frame
+    #[arg(long, value_name = "PATS", help_heading = SHAPING)]
+    pub(crate) exclude: Vec<String>,
+}
+
+const SHAPING: &str = "Shaping (patterns are PerfView's, separated by ';')";
+
+impl SelectionArgs {
+    /// How frames are spelled.
+    pub(crate) fn naming(&self) -> NamingOptions {
+        NamingOptions { show_tiers: self.show_tiers }
+    }
+}
+
+fn milliseconds(text: &str) -> Result<f64, &'static str> {
+    let is_time = |value: &f64| value.is_finite() && *value >= 0.0;
+    text.parse().ok().filter(is_time).ok_or("expected milliseconds, such as 1500 or 0.25")
+}
+
+/// Reads `5` or `5%`.
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    number.filter(|value| (0.0..=100.0).contains(value)).ok_or("expected a percentage from 0 to 100")
+}
