@@ -1,1 +1,19 @@
-//! The .trace.zip archive: perfbridge's own trace beside PerfView's text.
+//! The `.trace.zip` archive: a whole [`Trace`](perfbridge_trace::Trace), beside the text that PerfView opens.
+//!
+//! `docs/archive-format.md` describes every entry.
+
+mod batch;
+mod error;
+mod layout;
+pub mod limits;
+mod perfview;
+mod read;
+mod unzip;
+mod write;
+
+pub use batch::SampleWriter;
+pub use error::Error;
+pub use layout::VERSION;
+pub use read::{is_archive, read, read_unzipped};
+pub use unzip::Unzip;
+pub use write::{Streamed, write, write_streamed};

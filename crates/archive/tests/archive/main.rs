@@ -1,0 +1,6 @@
+//! Archives, as we and PerfView read them back.
+
+mod damage;
+mod perfview;
+mod round_trip;
+mod traces;
