@@ -1,0 +1,70 @@
+//! One process's assemblies, by the runtime's id and time.
+
+use perfbridge_trace::{Module, ModuleId, ModuleKind, SymbolSource, Trace};
+use rustc_hash::FxHashMap;
+
+use super::tenure::{Seen, Tenures};
+use crate::Assembly;
+
+#[derive(Debug, Default)]
+pub(super) struct Assemblies {
+    known: Vec<Known>,
+    by_path: FxHashMap<(String, Option<[u8; 16]>), usize>,
+    /// The first assembly to have each id, or `None` once another has had it too.
+    only_owner: FxHashMap<u64, Option<usize>>,
+    tenures: Tenures<usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Known {
+    pub(super) module: Module,
+    pub(super) has_ngen_image: bool,
+    in_trace: Option<ModuleId>,
+}
+
+impl Assemblies {
+    pub(super) fn record(&mut self, time: u64, seen: Seen, assembly: &Assembly<'_>) {
+        let module = assembly.to_module();
+        let key = (module.path.clone(), module.identity.il_pdb.as_ref().map(|pdb| pdb.guid.0));
+        let index = *self.by_path.entry(key).or_insert_with(|| {
+            let has_ngen_image = assembly.native_path.to_string().to_lowercase().contains(".ni.");
+            self.known.push(Known { module, has_ngen_image, in_trace: None });
+            self.known.len() - 1
+        });
+        self.only_owner.entry(assembly.id).or_insert(Some(index)).take_if(|first| *first != index);
+        self.tenures.record(time, seen, assembly.id, 1, index);
+    }
+
+    pub(super) fn get(&mut self, id: u64, time: u64) -> Option<&mut Known> {
+        let index = self.only_owner.get(&id)?.or_else(|| self.tenures.owner(id, time).0)?;
+        self.known.get_mut(index).filter(|known| !known.module.name.is_empty())
+    }
+}
+
+impl Known {
+    /// Its row in `trace`, which other processes and its own precompiled code share.
+    pub(super) fn intern(&mut self, trace: &mut Trace) -> ModuleId {
+        *self.in_trace.get_or_insert_with(|| {
+            let twin = trace.modules.iter().find(|(_, other)| is_same_assembly(&self.module, other));
+            let id = twin.map(|(id, _)| id).unwrap_or_else(|| {
+                let symbols = SymbolSource::Found("the runtime's events".into());
+                trace.modules.push(Module { symbols, ..self.module.clone() })
+            });
+            let pdb = &mut trace.modules[id].identity.il_pdb;
+            *pdb = pdb.take().or_else(|| self.module.identity.il_pdb.clone());
+            id
+        })
+    }
+}
+
+/// Two containers can have different builds at one path, so a path counts only where there is no identity.
+fn is_same_assembly(ours: &Module, other: &Module) -> bool {
+    other.kind == ModuleKind::Managed
+        && other.name == ours.name
+        && match (&ours.identity.il_pdb, &other.identity.il_pdb) {
+            (Some(ours), Some(theirs)) => ours.guid == theirs.guid,
+            (None, Some(_)) => false,
+            (Some(_), None) if other.identity.mvid.is_some() => false,
+            _ => ours.path == other.path,
+        }
+}

@@ -1,0 +1,185 @@
+//! Which method lay at an address at a time.
+
+mod assemblies;
+mod tenure;
+
+use std::ops::Range;
+
+use perfbridge_trace::{CodeId, Frame, FrameId, IlMapEntry, JitCode, TextId, Texts, Tier, Trace};
+use rustc_hash::FxHashMap;
+
+use self::assemblies::Assemblies;
+use self::tenure::{Seen, Tenures};
+use crate::{ClrEvent, Method};
+
+/// One process's methods, by address and time.
+///
+/// Events may come in any order and from several streams (live, opening rundown, closing rundown), as long as
+/// each thread's own stay in order. The ids that it hands out are remembered, so it serves one [`Trace`].
+#[derive(Debug, Default)]
+pub struct ManagedCode {
+    /// Sorted. Bodies that cover none of these are dropped.
+    wanted: Option<Vec<u64>>,
+    has_methods: bool,
+    names: Texts,
+    bodies: FxHashMap<Body, Details>,
+    tenures: Tenures<Body>,
+    assemblies: Assemblies,
+    /// An IL map and its body are paired by being neighbors on one thread, since old runtimes give no other link.
+    pairings: FxHashMap<u64, Pairing>,
+    /// The latest answer for each address, and the times for which it holds.
+    answers: FxHashMap<u64, (Option<FrameId>, Range<u64>)>,
+}
+
+/// What the load, the unload and the rundowns of one body have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Body {
+    start: u64,
+    method: u64,
+    module: u64,
+    name: TextId,
+}
+
+#[derive(Debug, Default)]
+struct Details {
+    tier: Option<Tier>,
+    token: Option<u32>,
+    il_map: Vec<IlMapEntry>,
+    in_trace: Option<CodeId>,
+}
+
+/// A long map comes as several events.
+#[derive(Debug)]
+enum Pairing {
+    AwaitsMap { body: Body, is_first_part: bool },
+    AwaitsBody { method: u64, map: Vec<IlMapEntry> },
+}
+
+impl ManagedCode {
+    /// Keeps only the bodies that cover one of these addresses, so that memory follows what was sampled.
+    pub fn only_at(sorted_addresses: Vec<u64>) -> Self {
+        Self { wanted: Some(sorted_addresses), ..Self::default() }
+    }
+
+    /// Whether no method was ever reported, wanted or not.
+    pub fn is_empty(&self) -> bool {
+        !self.has_methods
+    }
+
+    /// Takes note of an event, if it is about code.
+    pub fn observe(&mut self, time: u64, thread: u64, event: &ClrEvent<'_>) {
+        match event {
+            ClrEvent::MethodLoad(method) => self.record(time, thread, Seen::Arriving, method),
+            ClrEvent::MethodUnload(method) => self.record(time, thread, Seen::Leaving, method),
+            ClrEvent::MethodRundown(method) => self.record(time, thread, Seen::Present, method),
+            ClrEvent::ModuleLoad(assembly) => self.assemblies.record(time, Seen::Arriving, assembly),
+            ClrEvent::ModuleUnload(assembly) => self.assemblies.record(time, Seen::Leaving, assembly),
+            ClrEvent::ModuleRundown(assembly) => self.assemblies.record(time, Seen::Present, assembly),
+            ClrEvent::IlMap(part) => {
+                if let Some(Pairing::AwaitsMap { body, is_first_part }) = self.pairings.get_mut(&thread)
+                    && body.method == part.method
+                    && let Some(details) = self.bodies.get_mut(body)
+                {
+                    if std::mem::take(is_first_part) {
+                        details.il_map.clear();
+                    }
+                    details.il_map.extend(part.entries());
+                }
+            }
+            ClrEvent::IlMapRundown(part) => match self.pairings.get_mut(&thread) {
+                Some(Pairing::AwaitsBody { method, map }) if *method == part.method => {
+                    map.extend(part.entries());
+                }
+                _ => {
+                    let map = part.entries().collect();
+                    self.pairings.insert(thread, Pairing::AwaitsBody { method: part.method, map });
+                }
+            },
+            _ => {}
+        }
+    }
+
+    /// The [`Frame::Jit`] at `address` at `time`, or `None` unless its owner then is certain.
+    ///
+    /// A return address must already have been moved back into its call.
+    #[inline]
+    pub fn frame(&mut self, trace: &mut Trace, address: u64, time: u64) -> Option<FrameId> {
+        match self.answers.get(&address) {
+            Some((frame, valid)) if valid.contains(&time) => *frame,
+            _ => self.resolve(trace, address, time),
+        }
+    }
+
+    /// The name of the assembly that had the runtime's id `module` at `time`.
+    pub fn assembly_name(&mut self, module: u64, time: u64) -> Option<&str> {
+        self.assemblies.get(module, time).map(|known| known.module.name.as_str())
+    }
+
+    fn record(&mut self, time: u64, thread: u64, seen: Seen, method: &Method<'_>) {
+        self.has_methods = true;
+        let pairing = self.pairings.remove(&thread);
+        if method.is_helper() || !self.is_wanted(method) {
+            return;
+        }
+        let name = self.names.intern(method.name.to_string().into());
+        let body = Body { start: method.start, method: method.id, module: method.module, name };
+        self.tenures.record(time, seen, method.start, method.size, body);
+        if !self.answers.is_empty() {
+            self.answers = FxHashMap::default();
+        }
+
+        let details = self.bodies.entry(body).or_default();
+        details.token = method.token();
+        // A rundown gives the tier that the method was meant to have; the load gives the one that it got.
+        if seen == Seen::Arriving || details.tier.is_none() {
+            details.tier = method.tier();
+        }
+        match (seen, pairing) {
+            (Seen::Arriving, _) => {
+                self.pairings.insert(thread, Pairing::AwaitsMap { body, is_first_part: true });
+            }
+            (Seen::Present, Some(Pairing::AwaitsBody { method, map }))
+                if method == body.method && details.il_map.is_empty() =>
+            {
+                details.il_map = map;
+            }
+            _ => {}
+        }
+    }
+
+    fn is_wanted(&self, method: &Method<'_>) -> bool {
+        self.wanted.as_ref().is_none_or(|wanted| {
+            let first = wanted.get(wanted.partition_point(|&address| address < method.start));
+            first.is_some_and(|address| address.wrapping_sub(method.start) < method.size.into())
+        })
+    }
+
+    fn resolve(&mut self, trace: &mut Trace, address: u64, time: u64) -> Option<FrameId> {
+        let (owner, valid) = self.tenures.owner(address, time);
+        let frame = owner.and_then(|body| {
+            let code = self.intern(trace, body, time)?;
+            Some(trace.frames.intern(Frame::Jit { code, offset: (address - body.start).try_into().ok()? }))
+        });
+        self.answers.insert(address, (frame, valid));
+        frame
+    }
+
+    fn intern(&mut self, trace: &mut Trace, body: Body, time: u64) -> Option<CodeId> {
+        let details = self.bodies.get_mut(&body)?;
+        Some(*details.in_trace.get_or_insert_with(|| {
+            let assembly = self.assemblies.get(body.module, time);
+            let is_ngen = details.tier == Some(Tier::ReadyToRun)
+                && assembly.as_ref().is_some_and(|assembly| assembly.has_ngen_image);
+            let mut il_map = std::mem::take(&mut details.il_map);
+            il_map.sort_by_key(|entry| entry.native);
+            let code = JitCode {
+                module: assembly.map(|assembly| assembly.intern(trace)),
+                function: trace.texts.intern_ref(&*self.names[body.name]),
+                tier: if is_ngen { Some(Tier::PreJit) } else { details.tier },
+                token: details.token,
+                il_map,
+            };
+            trace.code.push(code)
+        }))
+    }
+}

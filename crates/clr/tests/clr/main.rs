@@ -1,0 +1,6 @@
+//! The crate against streams that real runtimes write.
+
+#![allow(clippy::unwrap_used, reason = "a test's helper fails by panicking")]
+
+mod code;
+mod recording;
