@@ -1,0 +1,103 @@
+//! How to get from a frame to its caller's.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::cfi::Row;
+use crate::{Architecture, CallFrameTable, CodeAddress, aarch64, x86_64};
+
+/// How many bytes from a method's start cover any prolog.
+pub const PROLOG_WINDOW: usize = 64;
+
+/// How many bytes from an address cover the rest of any epilog.
+pub const CODE_WINDOW: usize = 48;
+
+/// How to leave the frame of one code address.
+#[derive(Clone, Debug)]
+pub struct Rule(pub(crate) Step);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    /// The ELF file says how.
+    Table { table: Arc<CallFrameTable>, address: u64, row: Row },
+    /// The frame pointer addresses the caller's frame pointer and the return address.
+    FramePointer {
+        /// From there to the caller's stack pointer.
+        to_caller: u32,
+        /// The same frame as seen from the stack pointer, where the prolog tells.
+        fixed: Option<Frameless>,
+    },
+    /// The frame has a fixed size.
+    Frameless(Frameless),
+    /// A method that took over a running loop. Its frame lies on top of its own unoptimized one.
+    Replacement(Option<Frameless>),
+    /// arm64: the return address is still, or again, in its register.
+    LinkRegister { frame_size: u32 },
+    /// The runtime's glue, which pushes at most a register or two before it jumps on.
+    Stub,
+    /// The kernel's frame for a signal handler, which holds the interrupted registers.
+    Signal,
+}
+
+/// Where x86-64 code keeps things, in bytes above the stack pointer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Frameless {
+    pub(crate) return_address: u32,
+    pub(crate) saved_frame_pointer: Option<u32>,
+}
+
+/// A JIT-compiled or ReadyToRun method, or one funclet of the latter.
+#[derive(Clone, Debug)]
+pub struct Method<'a> {
+    /// Its addresses.
+    pub range: Range<u64>,
+    /// Its first [`PROLOG_WINDOW`] bytes.
+    pub prolog: &'a [u8],
+    /// It is an exception handler, which runs with its method's frame pointer.
+    pub is_funclet: bool,
+}
+
+impl Step {
+    pub(crate) const FRAME_POINTER: Self = Self::FramePointer { to_caller: 16, fixed: None };
+}
+
+impl Rule {
+    /// The rule for code of which nothing is known: trust the frame pointer.
+    pub const FRAME_POINTER: Self = Self(Step::FRAME_POINTER);
+
+    /// The rule for `address` in a managed method. `ahead` is the next [`CODE_WINDOW`] bytes, and matters
+    /// only at the instruction pointer.
+    pub fn managed(
+        architecture: Architecture,
+        method: &Method<'_>,
+        address: CodeAddress,
+        ahead: &[u8],
+    ) -> Self {
+        Self(match architecture {
+            Architecture::X86_64 => x86_64::managed(method, address, ahead),
+            Architecture::Aarch64 => aarch64::managed(method, address, ahead),
+        })
+    }
+
+    /// The rule for an address in the runtime's own glue, between managed methods.
+    pub fn stub(architecture: Architecture, address: CodeAddress) -> Self {
+        Self(match (address, architecture) {
+            (CodeAddress::Return(_), _) => Step::FRAME_POINTER,
+            (CodeAddress::Instruction(_), Architecture::X86_64) => Step::Stub,
+            (CodeAddress::Instruction(_), Architecture::Aarch64) => Step::LinkRegister { frame_size: 0 },
+        })
+    }
+
+    /// The rule for code with no table and no known start, from the next [`CODE_WINDOW`] bytes.
+    pub fn undescribed(architecture: Architecture, address: CodeAddress, ahead: &[u8]) -> Self {
+        Self(match architecture {
+            Architecture::X86_64 => x86_64::undescribed(address, ahead),
+            Architecture::Aarch64 => aarch64::undescribed(ahead),
+        })
+    }
+
+    /// Whether a frame-pointer walk finds this frame's caller rather than skipping it.
+    pub(crate) fn keeps_frame_pointer(&self) -> bool {
+        matches!(self.0, Step::FramePointer { .. } | Step::Table { row: Row::FramePointer, .. })
+    }
+}
