@@ -1,0 +1,79 @@
+//! Puts an input and its baseline over the same names, so that only real differences remain.
+
+use perfbridge_trace::{
+    Interner, Name, NameId, NameKind, NamingOptions, StackId, Stacks, Table, Trace, ViewKind,
+};
+use rustc_hash::FxHashMap;
+
+use crate::frame_name::{Code, application};
+use crate::key::module_key;
+use crate::subject::Side;
+use crate::{Error, Subject, comparison_key};
+
+impl<'a> Subject<'a> {
+    /// `input` less `baseline`.
+    ///
+    /// A process is known by its application's name, all its threads are one, and a method is known by its
+    /// [`comparison_key`]. Where the two spell a name differently, the input's spelling is shown.
+    pub fn compare(baseline: &'a Trace, input: &'a Trace, view: Option<&ViewKind>) -> Result<Self, Error> {
+        let naming = NamingOptions::default();
+        let input = Self::new(input, view, naming)?;
+        // Formats without views call their only one what they please, so only a view asked for must match.
+        let has_like_view = baseline.view(&input.input.kind).is_some_and(|view| !view.samples.is_empty());
+        let view = view.or(has_like_view.then_some(&input.input.kind));
+        let baseline = Self::new(baseline, view, naming).map_err(|error| Error::Baseline(error.into()))?;
+
+        let mut merger = Merger::default();
+        let (input, baseline) = (merger.add(input), merger.add(baseline));
+        Ok(Self { names: merger.names, stacks: merger.stacks, input, baseline: Some(baseline) })
+    }
+}
+
+#[derive(Default)]
+struct Merger {
+    names: Interner<NameId, Name>,
+    stacks: Stacks<NameId>,
+    by_key: FxHashMap<String, NameId>,
+    /// The first spelling of each module, so that a group by module holds both sides.
+    modules: FxHashMap<String, String>,
+}
+
+impl Merger {
+    fn add<'a>(&mut self, subject: Subject<'a>) -> Side<'a> {
+        let names: Table<NameId, NameId> = subject.names.rows().iter().map(|name| self.name(name)).collect();
+        let mut stacks: Table<StackId, StackId> = Table::default();
+        for stack in subject.stacks.rows() {
+            stacks.push(self.stacks.call(stack.caller.map(|caller| stacks[caller]), names[stack.frame]));
+        }
+        let mut side = subject.input;
+        for sample in &mut side.samples {
+            sample.stack = sample.stack.map(|stack| stacks[stack]);
+        }
+        side
+    }
+
+    fn name(&mut self, name: &Name) -> NameId {
+        let text = match (name.kind, Code::of(name)) {
+            (NameKind::Capture, _) => "Capture".into(),
+            (NameKind::Process, _) => process_without_id(&name.text),
+            (NameKind::Thread, _) => "Threads".into(),
+            (_, Some(Code { module: Some(module), function })) => {
+                let module = self.modules.entry(module_key(module)).or_insert_with(|| module.into());
+                format!("{module}!{function}")
+            }
+            _ => name.text.to_string(),
+        };
+        let key = if name.kind == NameKind::Process { text.to_lowercase() } else { comparison_key(&text) };
+        *self.by_key.entry(key).or_insert_with(|| self.names.intern(Name { text: text.into(), kind: name.kind }))
+    }
+}
+
+/// `Process Shop` of `Process64 dotnet (42) Args: Shop.dll`.
+fn process_without_id(root: &str) -> String {
+    let rest = root.split_once(' ').map_or("", |(_, rest)| rest);
+    let (program, arguments) = match rest.split_once(") Args: ") {
+        Some((named, arguments)) => (named.rsplit_once(" (").map_or(named, |(name, _)| name), arguments),
+        None => (rest, ""),
+    };
+    format!("Process {}", application(program, arguments))
+}

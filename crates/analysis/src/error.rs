@@ -1,0 +1,57 @@
+//! Why a question cannot be answered.
+
+use std::fmt;
+
+use perfbridge_trace::ViewKind;
+use serde::Serialize;
+
+/// Why a question cannot be answered.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant and fields are")]
+pub enum Error {
+    #[error("the {field} pattern '{pattern}' is not valid: {reason}")]
+    Pattern { field: Field, pattern: String, reason: String },
+    #[error("the capture has no samples{}", sentences(.notes))]
+    NoSamples { notes: Vec<String> },
+    #[error("the capture has no '{wanted}' samples; it has: {}", .available.join(", "))]
+    NoSuchView { wanted: ViewKind, available: Vec<String> },
+    #[error("no process has the name or id '{wanted}'; the busiest are: {}", .available.join(", "))]
+    NoSuchProcess { wanted: String, available: Vec<String> },
+    #[error("no frame matches '{0}'; the by-name report lists the names, as they are after grouping")]
+    NoSuchName(String),
+    #[error("the time range from {from} ms to {to} ms ends before it starts")]
+    BackwardRange { from: f64, to: f64 },
+    #[error("the capture's format holds no times, so a time range cannot be selected")]
+    Untimed,
+    #[error("the baseline counts {baseline} and the input {input}; normalize to compare their shares")]
+    UnlikeUnits { baseline: &'static str, input: &'static str },
+    #[error("in the baseline, {0}")]
+    Baseline(Box<Error>),
+}
+
+/// A list of patterns in a query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Field {
+    /// The group patterns.
+    Group,
+    /// The fold patterns.
+    Fold,
+    /// The include patterns.
+    Include,
+    /// The exclude patterns.
+    Exclude,
+    /// The pattern that picks a frame, for its callers or callees.
+    Name,
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+fn sentences(notes: &[String]) -> String {
+    notes.iter().flat_map(|note| ["\n", note]).collect()
+}

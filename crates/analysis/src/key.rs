@@ -1,0 +1,70 @@
+//! One key for the several ways in which tools and runtimes spell a method.
+
+use crate::frame_name::Code;
+
+/// How runtime events spell each primitive type, and its name in the `System` namespace.
+const PRIMITIVES: &[(&str, &str)] = &[
+    ("bool", "Boolean"),
+    ("char", "Char"),
+    ("wchar", "Char"),
+    ("int8", "SByte"),
+    ("int16", "Int16"),
+    ("int32", "Int32"),
+    ("int64", "Int64"),
+    ("uint8", "Byte"),
+    ("uint16", "UInt16"),
+    ("uint32", "UInt32"),
+    ("uint64", "UInt64"),
+    ("float32", "Single"),
+    ("float64", "Double"),
+    ("int", "IntPtr"),
+    ("uint", "UIntPtr"),
+    ("object", "Object"),
+    ("string", "String"),
+    ("void", "Void"),
+    ("refany", "TypedReference"),
+    ("typedref", "TypedReference"),
+];
+
+/// A key that is equal for one method from a Linux capture, an ETL capture and an NGEN PDB.
+///
+/// It ignores the tier, the module's letter case, `class` and `value class`, and how primitive types are spelled,
+/// and takes `mscorlib` for `System.Private.CoreLib`. It is for comparing, not for showing.
+pub fn comparison_key(name: &str) -> String {
+    let code = Code::parse(name);
+    let mut key = code.module.map(|module| module_key(module) + "!").unwrap_or_default();
+    let (method, mut rest) = code.function.split_at(code.function.find(['(', '[']).unwrap_or(code.function.len()));
+    key.push_str(method);
+
+    let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '`');
+    let mut unsigned = false;
+    while let Some(first) = rest.chars().next() {
+        let length = if in_word(first) { rest.find(|c| !in_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
+        let token;
+        (token, rest) = rest.split_at(length);
+        match token {
+            " " => {}
+            "class" | "valuetype" | "native" if rest.starts_with(' ') => {}
+            "value" if rest.starts_with(" class ") => {}
+            "unsigned" => unsigned = true,
+            "ByRef" => key.push('&'),
+            "/" => key.push('+'),
+            _ if std::mem::take(&mut unsigned) => key.push_str(type_key(&format!("u{token}"))),
+            _ => key.push_str(type_key(token)),
+        }
+    }
+    key
+}
+
+fn type_key(name: &str) -> &str {
+    let short = name.strip_prefix("System.").unwrap_or(name);
+    PRIMITIVES.iter().find(|(keyword, full)| name == *keyword || short == *full).map_or(name, |(_, full)| full)
+}
+
+pub(crate) fn module_key(module: &str) -> String {
+    let module = module.to_lowercase();
+    match module.strip_suffix(".ni").or(module.strip_suffix(".il")).unwrap_or(&module) {
+        "mscorlib" => "system.private.corelib".into(),
+        module => module.into(),
+    }
+}

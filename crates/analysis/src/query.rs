@@ -1,0 +1,71 @@
+//! What to look at, and how.
+
+use perfbridge_trace::{NamedStacks, NamingOptions, Sample, Trace, View};
+
+use crate::shaping::Recursion;
+use crate::{Error, Profile, Subject, Unmatched};
+
+/// Picks samples and shapes their stacks. The default keeps everything as it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query {
+    /// Only these processes: see [`matching_processes`](crate::matching_processes).
+    pub process: Option<String>,
+    /// The start of the time range, in milliseconds.
+    pub from: Option<f64>,
+    /// Its end.
+    pub to: Option<f64>,
+    /// The patterns.
+    pub shape: Shape,
+    /// Names whose inclusive share is below this are folded.
+    pub fold_percent: f64,
+    /// Only the samples that each of these would keep. One can so drill into a group, and then ungroup it.
+    pub within: Vec<Shape>,
+    /// In a comparison, scale the baseline to the input's total.
+    pub normalize: bool,
+}
+
+/// Lists of PerfView's patterns, each separated by `;`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shape {
+    /// Renames frames. An item may also be one of the [`PRESETS`](crate::PRESETS).
+    pub group: String,
+    /// Gives the cost of matching frames to their callers.
+    pub fold: String,
+    /// A sample stays only if every pattern matches some frame.
+    pub include: String,
+    /// A sample goes if any pattern matches any frame.
+    pub exclude: String,
+}
+
+/// What [`Query::apply`] makes.
+#[derive(Clone, Debug)]
+pub struct Shaped {
+    /// The samples that were kept, with their new stacks.
+    pub stacks: NamedStacks,
+    /// The patterns that did nothing.
+    pub warnings: Vec<Unmatched>,
+}
+
+impl Query {
+    /// Filters, groups and folds `stacks`, which were spelled from `trace`.
+    ///
+    /// As in PerfView, a frame that calls itself becomes one frame; but not if the query only filters.
+    pub fn apply(&self, trace: &Trace, stacks: NamedStacks) -> Result<Shaped, Error> {
+        if *self == Self::default() {
+            return Ok(Shaped { stacks, warnings: Vec::new() });
+        }
+        let only_filters = self.shape.group.is_empty() && self.shape.fold.is_empty();
+        let recursion = if only_filters { Recursion::Keep } else { Recursion::Merge };
+        let subject = Subject::of_stacks(trace, stacks);
+        let profile = Profile::with_recursion(&subject, self, recursion)?;
+        Ok(Shaped { stacks: profile.to_stacks(), warnings: profile.unmatched().to_vec() })
+    }
+
+    /// The samples of `view` that the query keeps, cut to its time range, with `trace`'s own stacks.
+    pub fn select(&self, trace: &Trace, view: &View, naming: NamingOptions) -> Result<Vec<Sample>, Error> {
+        let subject = Subject::of_stacks(trace, NamedStacks::new(trace, view, naming));
+        let profile = Profile::new(&subject, self)?;
+        let own_stack = |index: usize| view.samples[index].stack;
+        Ok(profile.samples().map(|kept| Sample { stack: own_stack(kept.index), ..kept.sample }).collect())
+    }
+}

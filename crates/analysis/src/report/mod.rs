@@ -1,0 +1,229 @@
+//! A whole report, from a trace to text, JSON or CSV.
+
+mod columns;
+mod text;
+
+use std::io::{self, Write};
+
+use perfbridge_trace::{NamingOptions, Trace, ViewKind};
+use serde::Serialize;
+
+use crate::{Branch, ByName, Column, Error, Outline, Profile, Query, Row, Show, Subject, Summary, Walk};
+
+const TEXT_ROWS: usize = 30;
+const TEXT_TREE_MIN_PERCENT: f64 = 1.0;
+/// As in PerfView, the overweight analysis leaves out names that explain less of the change.
+const LEAST_RESPONSIBILITY: f64 = 2.0;
+
+/// What a [`Report`] shows, and in what form. The default is the top of the by-name table, as text.
+#[derive(Clone, Debug, Default)]
+pub struct ReportOptions {
+    /// The view, if not the trace's default.
+    pub view: Option<ViewKind>,
+    /// How frames are spelled.
+    pub naming: NamingOptions,
+    /// Which samples, in what shape.
+    pub query: Query,
+    /// Which table.
+    pub layout: Layout,
+    /// What to sort by, if not exclusive cost by name and inclusive cost in trees.
+    pub sort: Option<Column>,
+    /// Only this many rows, or all for zero. By default text has a screenful, and JSON and CSV have all.
+    pub top: Option<usize>,
+    /// Only the rows with at least this inclusive share. By default 1 for a tree as text, otherwise 0.
+    pub min_percent: Option<f64>,
+    /// How it is written.
+    pub format: ReportFormat,
+}
+
+/// The tables of a [`Report`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// One row for each name.
+    #[default]
+    ByName,
+    /// The call tree, from the root down.
+    Tree,
+    /// The call tree, from the leaves up.
+    Inverted,
+    /// The callers of the heaviest name that matches this pattern.
+    Callers(String),
+    /// Its callees.
+    Callees(String),
+    /// In a comparison, the names that grew more than the total did.
+    Overweight,
+}
+
+/// How a [`Report`] is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReportFormat {
+    /// For people.
+    Text {
+        /// The terminal's columns; `None` prints names in full.
+        width: Option<usize>,
+    },
+    /// One JSON document.
+    Json,
+    /// The rows alone.
+    Csv,
+}
+
+impl Default for ReportFormat {
+    fn default() -> Self {
+        Self::Text { width: None }
+    }
+}
+
+/// A summary and a table. It serializes as the `--json` document.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    /// What the costs count.
+    pub unit: &'static str,
+    /// The total cost; in a comparison, the input's less the baseline's.
+    pub total: f64,
+    /// In a comparison, `total` in percent of the baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_percent: Option<f64>,
+    /// In a comparison, whether sampling alone could well explain `total`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_within_error: Option<bool>,
+    /// In a comparison, what the baseline's costs were multiplied by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_scale: Option<f64>,
+    /// The input's size and quality.
+    pub summary: Summary,
+    /// The baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Summary>,
+    /// What the person who asked should be told, on stderr: `write` leaves these out of text and CSV.
+    pub warnings: Vec<String>,
+    /// The table. In a tree, each row is followed by its children.
+    pub rows: Vec<Row>,
+    #[serde(skip)]
+    is_cut_short: bool,
+    #[serde(skip)]
+    options: ReportOptions,
+}
+
+impl Report {
+    /// The report on `trace`.
+    pub fn new(trace: &Trace, options: &ReportOptions) -> Result<Self, Error> {
+        let subject = Subject::new(trace, options.view.as_ref(), options.naming)?;
+        Self::of(&Profile::new(&subject, &options.query)?, options)
+    }
+
+    /// The report on a profile, which has already settled the options' view, naming and query.
+    pub fn of(profile: &Profile<'_>, options: &ReportOptions) -> Result<Self, Error> {
+        let (total, baseline) = (profile.total(), profile.baseline_summary());
+        let compares = baseline.is_some();
+        let mut report = Self {
+            unit: profile.subject.input.unit.label(),
+            total: profile.net(total),
+            total_percent: compares.then(|| profile.percent(total)),
+            total_within_error: compares.then(|| profile.is_within_error(total)),
+            baseline_scale: compares.then_some(profile.scale),
+            summary: profile.summary(),
+            baseline,
+            warnings: profile.unmatched().iter().map(ToString::to_string).collect(),
+            rows: Vec::new(),
+            is_cut_short: false,
+            options: options.clone(),
+        };
+        if let Some(other) = report.baseline.as_ref().filter(|other| other.view != report.summary.view) {
+            let views = (&other.view, &report.summary.view);
+            report.warnings.push(format!("the baseline measures {}, but the input {}", views.0, views.1));
+        }
+        match &options.layout {
+            Layout::ByName => report.list_names(profile),
+            Layout::Overweight => report.list_overweights(profile),
+            Layout::Tree => report.list_tree(profile, Walk::TopDown),
+            Layout::Inverted => report.list_tree(profile, Walk::BottomUp),
+            Layout::Callers(pattern) | Layout::Callees(pattern) => {
+                let found = ByName::new(profile, Column::Inclusive.into()).find(profile, pattern)?;
+                if let [_, second, ..] = found[..] {
+                    let (count, second) = (found.len(), profile.text(second));
+                    report.warnings.push(format!(
+                        "'{pattern}' matches {count} names, of which the heaviest is shown; the next is {second}"
+                    ));
+                }
+                let walk = if matches!(options.layout, Layout::Callers(_)) { Walk::Callers } else { Walk::Callees };
+                report.list_tree(profile, walk(found[0]));
+            }
+        }
+        Ok(report)
+    }
+
+    /// Writes it in the options' format.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self.options.format {
+            ReportFormat::Text { width } => text::write(self, out, width),
+            ReportFormat::Csv => columns::for_csv(self).write_csv(out),
+            ReportFormat::Json => {
+                serde_json::to_writer_pretty(&mut *out, self)?;
+                writeln!(out)
+            }
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        matches!(self.options.format, ReportFormat::Text { .. })
+    }
+
+    /// Cuts `list` to the rows asked for.
+    fn keep_top<T>(&mut self, list: &mut Vec<T>, in_text: Option<usize>) {
+        let top = self.options.top.or(in_text.filter(|_| self.is_text())).filter(|&top| top > 0);
+        self.is_cut_short |= top.is_some_and(|top| top < list.len());
+        list.truncate(top.unwrap_or(usize::MAX));
+    }
+
+    fn list_names(&mut self, profile: &Profile<'_>) {
+        let by_name = ByName::new(profile, self.options.sort.unwrap_or(Column::Exclusive).into());
+        let mut names = by_name.names().to_vec();
+        if let Some(least) = self.options.min_percent {
+            names.retain(|&name| by_name.row(profile, name).inclusive_percent.abs() >= least);
+        }
+        self.keep_top(&mut names, Some(TEXT_ROWS));
+        self.rows = by_name.rows(profile, &names);
+    }
+
+    fn list_overweights(&mut self, profile: &Profile<'_>) {
+        let by_name = ByName::new(profile, Column::Inclusive.into());
+        let weigh = |&name| Some((name, by_name.row(profile, name).comparison?.overweight?));
+        let mut weighed: Vec<_> = by_name.names().iter().filter_map(weigh).collect();
+        weighed.retain(|(_, weight)| weight.responsibility.abs() >= LEAST_RESPONSIBILITY);
+        weighed.sort_by(|(_, a), (_, b)| b.interest.cmp(&a.interest).then(b.overweight.total_cmp(&a.overweight)));
+        self.keep_top(&mut weighed, Some(TEXT_ROWS));
+        self.rows = by_name.rows(profile, &weighed.iter().map(|&(name, _)| name).collect::<Vec<_>>());
+    }
+
+    fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) {
+        let has_default = self.is_text() && self.options.top.is_none();
+        let percent = self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
+        // The share is of the top row, so that the callers of a small method can be seen too.
+        let mut least = None;
+        let mut has_hidden = false;
+        let show = |branch: &Branch| {
+            let is_shown = branch.share >= *least.get_or_insert(branch.share * percent / 100.0);
+            has_hidden |= !is_shown;
+            if is_shown { Show::Open } else { Show::Hidden }
+        };
+        let outline = Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
+        let rows = outline.rows(profile, 0..usize::MAX);
+
+        // Differences may cancel in a parent, so a row counts as much as the largest below it.
+        let mut peaks: Vec<_> = rows.iter().map(|row| row.inclusive_percent.abs()).collect();
+        for (row, branch) in outline.branches().iter().enumerate().rev() {
+            if let Some(parent) = branch.parent {
+                peaks[parent] = peaks[parent].max(peaks[row]);
+            }
+        }
+        let least = if self.baseline.is_some() { least.unwrap_or(0.0) * 100.0 } else { 0.0 };
+        let mut kept: Vec<_> = (0..rows.len()).filter(|&row| row == 0 || peaks[row] >= least).collect();
+        self.is_cut_short = has_hidden || kept.len() < rows.len();
+        kept.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
+        self.keep_top(&mut kept, None);
+        kept.sort_unstable();
+        let is_kept = |(row, _): &(usize, Row)| kept.binary_search(row).is_ok();
+        self.rows = rows.into_iter().enumerate().filter(is_kept).map(|(_, row)| row).collect();
+    }
+}

@@ -1,0 +1,108 @@
+//! The numbers that people see, in the unit that they see.
+
+use perfbridge_trace::NameId;
+use serde::Serialize;
+
+use crate::cost::{Amount, Cost};
+use crate::{Overweight, Profile};
+
+/// The cost of a name, or of a node of a tree. In a comparison, each cost is the input less the baseline.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    /// The frame or group.
+    pub name: String,
+    /// Its level in a tree, from zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth: Option<usize>,
+    /// The samples that end in it.
+    pub exclusive: f64,
+    /// The samples that pass through it.
+    pub inclusive: f64,
+    /// Of the total; in a comparison, of the baseline's.
+    pub exclusive_percent: f64,
+    /// Likewise.
+    pub inclusive_percent: f64,
+    /// The part of `exclusive` that ended in frames which were folded into it.
+    pub folded: f64,
+    /// When its first sample starts, in milliseconds.
+    pub first: Option<f64>,
+    /// When its last sample ends.
+    pub last: Option<f64>,
+    /// Its inclusive cost over time, in PerfView's notation.
+    pub when: Option<String>,
+    /// Both sides of a comparison.
+    #[serde(flatten)]
+    pub comparison: Option<Comparison>,
+}
+
+/// What lies behind the differences of a [`Row`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    /// The baseline's exclusive cost, scaled if it is normalized.
+    pub baseline_exclusive: f64,
+    /// Its inclusive cost.
+    pub baseline_inclusive: f64,
+    /// The input's exclusive cost.
+    pub input_exclusive: f64,
+    /// Its inclusive cost.
+    pub input_inclusive: f64,
+    /// Sampling alone could well explain the exclusive difference.
+    pub exclusive_within_error: bool,
+    /// Likewise the inclusive one.
+    pub inclusive_within_error: bool,
+    /// How its growth compares with the total's, where both sides have it and the total changed.
+    #[serde(flatten)]
+    pub overweight: Option<Overweight>,
+}
+
+impl Profile<'_> {
+    pub(crate) fn row(&self, name: NameId, cost: &Cost) -> Row {
+        let (exclusive, inclusive) = (cost.exclusive, cost.inclusive.amount);
+        let is_timed = self.range().is_some() && !cost.inclusive.is_empty();
+        let time = |nanoseconds: u64| is_timed.then_some(nanoseconds as f64 / 1e6);
+        Row {
+            name: self.text(name).into(),
+            depth: None,
+            exclusive: self.net(exclusive),
+            inclusive: self.net(inclusive),
+            exclusive_percent: self.percent(exclusive),
+            inclusive_percent: self.percent(inclusive),
+            folded: self.net(cost.folded),
+            first: time(cost.inclusive.first),
+            last: time(cost.inclusive.last),
+            when: None,
+            comparison: self.subject.baseline.is_some().then(|| Comparison {
+                baseline_exclusive: self.shown(exclusive.baseline as f64 * self.scale),
+                baseline_inclusive: self.shown(inclusive.baseline as f64 * self.scale),
+                input_exclusive: self.shown(exclusive.input as f64),
+                input_inclusive: self.shown(inclusive.input as f64),
+                exclusive_within_error: self.is_within_error(exclusive),
+                inclusive_within_error: self.is_within_error(inclusive),
+                overweight: Overweight::new(inclusive, self.total(), self.scale),
+            }),
+        }
+    }
+
+    pub(crate) fn shown(&self, weight: f64) -> f64 {
+        weight / self.subject.input.unit.scale() as f64
+    }
+
+    pub(crate) fn net(&self, amount: Amount) -> f64 {
+        self.shown(amount.net(self.scale))
+    }
+
+    pub(crate) fn percent(&self, amount: Amount) -> f64 {
+        let total = self.total();
+        let whole = if total.baseline == 0 { total.input as f64 } else { total.baseline as f64 * self.scale };
+        if whole == 0.0 { 0.0 } else { amount.net(self.scale) * 100.0 / whole.abs() }
+    }
+
+    /// Whether the difference is within two standard deviations, taking each side's count of samples as a
+    /// Poisson variable. Of equal programs, 19 rows in 20 are.
+    pub(crate) fn is_within_error(&self, amount: Amount) -> bool {
+        let baseline_period = self.subject.baseline.as_ref().map_or(0.0, |side| side.period);
+        let variance = (amount.input as f64).abs() * self.subject.input.period
+            + (amount.baseline as f64).abs() * baseline_period * self.scale.powi(2);
+        amount.net(self.scale).abs() <= 2.0 * variance.sqrt()
+    }
+}

@@ -1,0 +1,140 @@
+//! Group patterns and presets: which group a name belongs to.
+
+use perfbridge_trace::{Name, NameKind};
+use regex::Captures;
+
+use super::Unmatched;
+use super::my_code::MyCode;
+use super::pattern::{Pattern, items};
+use super::source_names::SourceNames;
+use crate::frame_name::Code;
+use crate::{Error, Field, Subject};
+
+/// Each preset that a group list may name, and what it does.
+pub const PRESETS: [(&str, &str); 6] = [
+    ("just-my-code", "Only the application's code, and its calls into anything else"),
+    ("modules", "One frame for each module"),
+    ("module-entries", "One frame for each call into a module"),
+    ("classes", "One frame for each class"),
+    ("threads", "All threads as one"),
+    ("async", "Async methods, lambdas and local functions by their source names, without the task plumbing"),
+];
+
+/// The group that a name was put in.
+#[derive(Debug)]
+pub(super) struct Group {
+    pub(super) name: Name,
+    /// The frame by which a stack enters the group stays visible.
+    pub(super) keeps_entry: bool,
+}
+
+#[derive(Debug)]
+enum Rule {
+    Pattern { pattern: Pattern, template: String, keeps_entry: bool },
+    JustMyCode(MyCode),
+    Modules { keeps_entry: bool },
+    Classes,
+    Threads,
+    Async(SourceNames),
+}
+
+/// A parsed group list.
+#[derive(Debug)]
+pub(super) struct Grouping(Vec<Rule>);
+
+impl Grouping {
+    pub(super) fn new(list: &str, subject: &Subject<'_>) -> Result<Self, Error> {
+        let titled = list.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        let list = titled.map_or(list, |(_title, rest)| rest);
+        items(list).map(|item| Rule::new(item, subject)).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// As in PerfView, `=>` and an empty group name end the search, while after `->` the remaining rules
+    /// are tried on the group's name.
+    pub(super) fn group_of(&mut self, name: &Name) -> Option<Group> {
+        let mut found: Option<Group> = None;
+        for rule in &mut self.0 {
+            match rule.apply(found.as_ref().map_or(name, |group| &group.name)) {
+                Some(group) if group.name.text.is_empty() => return None,
+                Some(group) if group.keeps_entry => return Some(group),
+                Some(group) => found = Some(group),
+                None => {}
+            }
+        }
+        found
+    }
+
+    /// Whether a preset folds `name` away.
+    pub(super) fn folds(&self, name: &Name) -> bool {
+        self.0.iter().any(|rule| matches!(rule, Rule::Async(_))) && SourceNames::is_plumbing(name)
+    }
+
+    pub(super) fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        self.0.iter().filter_map(|rule| match rule {
+            Rule::Pattern { pattern, .. } => pattern.unmatched(),
+            _ => None,
+        })
+    }
+}
+
+impl Rule {
+    fn new(item: &str, subject: &Subject<'_>) -> Result<Self, Error> {
+        Ok(match item {
+            "just-my-code" => Self::JustMyCode(MyCode::new(subject)),
+            "modules" => Self::Modules { keeps_entry: false },
+            "module-entries" => Self::Modules { keeps_entry: true },
+            "classes" => Self::Classes,
+            "threads" => Self::Threads,
+            "async" => Self::Async(SourceNames::new(subject.names.rows())),
+            _ => {
+                let entry = item.split_once("=>");
+                let (pattern, template) = entry.or_else(|| item.split_once("->")).unwrap_or((item, "$&"));
+                Self::Pattern {
+                    pattern: Pattern::new(Field::Group, pattern)?,
+                    template: template.trim().into(),
+                    keeps_entry: entry.is_some(),
+                }
+            }
+        })
+    }
+
+    fn apply(&mut self, name: &Name) -> Option<Group> {
+        let (text, keeps_entry) = match self {
+            Self::Pattern { pattern, template, keeps_entry } if template.contains('$') => {
+                (expand(template, &pattern.captures(&name.text)?), *keeps_entry)
+            }
+            Self::Pattern { pattern, template, keeps_entry } => {
+                (pattern.matches(&name.text).then(|| template.clone())?, *keeps_entry)
+            }
+            Self::JustMyCode(mine) => (mine.excludes(name).then(|| "OTHER".into())?, true),
+            Self::Modules { keeps_entry } => (["module ", Code::of(name)?.module?].concat(), *keeps_entry),
+            Self::Classes => {
+                let code = Code::of(name)?;
+                let separator = if code.module.is_some() { "!" } else { "" };
+                (["class ", code.module.unwrap_or_default(), separator, code.class()?].concat(), false)
+            }
+            Self::Threads => ((name.kind == NameKind::Thread).then(|| "AllThreads".into())?, false),
+            Self::Async(names) => {
+                let name = Name { text: names.of(name)?.into(), kind: name.kind };
+                return Some(Group { name, keeps_entry: false });
+            }
+        };
+        Some(Group { name: Name { text: text.into(), kind: NameKind::Label }, keeps_entry })
+    }
+}
+
+/// Fills in `$&` and `$0` to `$9`. Unlike in `regex`, a number is one digit, and letters may follow it.
+fn expand(template: &str, captures: &Captures<'_>) -> String {
+    let mut text = String::new();
+    let mut rest = template.chars().peekable();
+    while let Some(c) = rest.next() {
+        match rest.next_if(|&next| c == '$' && (next == '&' || next.is_ascii_digit())) {
+            Some(which) => {
+                let capture = captures.get(which.to_digit(10).unwrap_or(0) as usize);
+                text.push_str(capture.map_or("", |capture| capture.as_str()));
+            }
+            None => text.push(c),
+        }
+    }
+    text
+}

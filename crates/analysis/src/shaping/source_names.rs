@@ -1,0 +1,114 @@
+//! Undoes the names that the C# compiler gives to state machines, lambdas and local functions.
+
+use perfbridge_trace::Name;
+use rustc_hash::FxHashSet;
+
+use crate::frame_name::{Code, outside_brackets};
+
+/// What schedules and resumes tasks. A wait is not plumbing: the time in it is worth seeing.
+const PLUMBING: &[&str] = &[
+    "System.Runtime.CompilerServices.Async",
+    "System.Runtime.CompilerServices.Configured",
+    "System.Runtime.CompilerServices.PoolingAsync",
+    "System.Runtime.CompilerServices.TaskAwaiter",
+    "System.Runtime.CompilerServices.ValueTaskAwaiter",
+    "System.Runtime.CompilerServices.YieldAwaitable",
+    "System.Threading.ExecutionContext",
+    "System.Threading.PortableThreadPool+WorkerThread.WorkerDoWork",
+    "System.Threading.QueueUserWorkItemCallback",
+    "System.Threading.Tasks.AwaitTaskContinuation",
+    "System.Threading.Tasks.Continu",
+    "System.Threading.Tasks.Sources.",
+    "System.Threading.Tasks.SynchronizationContextAwaitTaskContinuation",
+    "System.Threading.Tasks.Task",
+    "System.Threading.Tasks.UnwrapPromise",
+    "System.Threading.Tasks.ValueTask",
+    "System.Threading.ThreadPoolWorkQueue",
+];
+
+/// Lambdas in local functions in state machines nest a few deep; anything deeper is not a compiler's.
+const MAX_NESTING: usize = 8;
+
+/// The source names of a subject's generated methods.
+#[derive(Debug)]
+pub(super) struct SourceNames(FxHashSet<String>);
+
+impl SourceNames {
+    pub(super) fn new(names: &[Name]) -> Self {
+        Self(names.iter().filter_map(Code::of).filter_map(source_name).collect())
+    }
+
+    /// The name that `name` has in the source, if that differs.
+    ///
+    /// A state machine does not tell its method's parameters, so the method that starts it loses them too,
+    /// and the two become one.
+    pub(super) fn of(&self, name: &Name) -> Option<String> {
+        let code = Code::of(name)?;
+        source_name(code).or_else(|| self.0.get(&in_module(code, method_of(code.bare_function()))).cloned())
+    }
+
+    pub(super) fn is_plumbing(name: &Name) -> bool {
+        Code::of(name).map(Code::bare_function).is_some_and(|function| {
+            let method = method_of(function).rsplit('.').next().unwrap_or_default();
+            let waits = method.contains("Wait") || method.starts_with("GetResultCore");
+            !waits && PLUMBING.iter().any(|prefix| function.starts_with(prefix))
+        })
+    }
+}
+
+/// `Type.Method` of `Type.Method[T]`.
+fn method_of(function: &str) -> &str {
+    outside_brackets(function).last().filter(|_| function.ends_with(']')).map_or(function, |(at, _)| &function[..=at])
+}
+
+fn in_module(code: Code<'_>, function: &str) -> String {
+    code.module.map_or_else(|| function.into(), |module| format!("{module}!{function}"))
+}
+
+fn source_name(code: Code<'_>) -> Option<String> {
+    let function = code.bare_function();
+    let mut generated = outside_brackets(function)
+        .filter(|&(at, byte)| matches!(byte, b'+' | b'.') && function[at + 1..].starts_with('<'))
+        .map(|(at, _)| at);
+    let class_end = generated.next()?;
+    // A closure's class, `<>c`, names no method; what it holds does.
+    let member = std::iter::once(class_end).chain(generated).find_map(|at| member(&function[at + 1..], 0))?;
+    Some(in_module(code, &format!("{}.{member}", &function[..class_end])))
+}
+
+/// Reads `<Method>d__1`, `<Method>b__0`, `<Method>g__Local|1_0` or `<Main>$`, where `Method` may again be one.
+fn member(text: &str, nesting: usize) -> Option<String> {
+    let (end, kind) = outside_brackets(text).next().filter(|_| nesting < MAX_NESTING)?;
+    let inner = text[..end].strip_prefix('<')?.strip_suffix('>').filter(|inner| !inner.is_empty())?;
+    let method = if inner.starts_with('<') { member(inner, nesting + 1)? } else { inner.into() };
+    match kind {
+        b'd' | b'$' => Some(method),
+        b'b' => Some(format!("{method}.lambda")),
+        b'g' => Some(format!("{method}.{}", text[end..].strip_prefix("g__")?.split_once('|')?.0)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generated_names_read_as_in_the_source() {
+        for (generated, source) in [
+            ("m!A.B+<PayAsync>d__5.MoveNext()", "m!A.B.PayAsync"),
+            ("m!A.B+<Get>d__5`1[A.C+<X>d__1].MoveNext()", "m!A.B.Get"),
+            ("m!A.B+<>c.<Run>b__3_0(int32)", "m!A.B.Run.lambda"),
+            ("m!A.B+<>c__DisplayClass3_0.<.ctor>b__0()", "m!A.B..ctor.lambda"),
+            ("m!A.B+<>c+<<Run>b__3_0>d.MoveNext()", "m!A.B.Run.lambda"),
+            ("m!A.B.<Run>g__Größe|3_0(int32)", "m!A.B.Run.Größe"),
+            ("m!A.B+<<Run>g__Local|3_0>d.MoveNext()", "m!A.B.Run.Local"),
+            ("m!Program+<<Main>$>d__0.MoveNext()", "m!Program.Main"),
+        ] {
+            assert_eq!(source_name(Code::parse(generated)).as_deref(), Some(source));
+        }
+        for plain in ["m!A.B.Sum(int32)", "m!Box`1[A.B+<Pay>d__5].MoveNext()", "m!A.B+<>c..cctor()", "m!a::b<c>"] {
+            assert_eq!(source_name(Code::parse(plain)), None);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What is analysed: one view, or an input and its baseline over the same names.
+
+use perfbridge_trace::{
+    Interner, Name, NameId, NamedStacks, NamingOptions, Sample, Stacks, Trace, Unit, View, ViewKind,
+};
+
+use crate::Error;
+
+/// The view of this kind, or the trace's default, if it has samples.
+pub fn pick_view<'a>(trace: &'a Trace, kind: Option<&ViewKind>) -> Result<&'a View, Error> {
+    let sampled = || trace.views.iter().filter(|view| !view.samples.is_empty());
+    let notes = || trace.captures.rows().iter().flat_map(|capture| capture.notes.clone()).collect();
+    let default = trace.default_view().ok_or_else(|| Error::NoSamples { notes: notes() })?;
+    let Some(kind) = kind else { return Ok(default) };
+    sampled().find(|view| view.kind.as_str().eq_ignore_ascii_case(kind.as_str())).ok_or_else(|| {
+        let available = sampled().map(|view| view.kind.to_string()).collect();
+        Error::NoSuchView { wanted: kind.clone(), available }
+    })
+}
+
+/// Spelled stacks that any number of queries can be asked of.
+#[derive(Debug)]
+pub struct Subject<'a> {
+    pub(crate) names: Interner<NameId, Name>,
+    pub(crate) stacks: Stacks<NameId>,
+    pub(crate) input: Side<'a>,
+    pub(crate) baseline: Option<Side<'a>>,
+}
+
+/// The samples of one trace. Their stacks are the subject's.
+#[derive(Debug)]
+pub(crate) struct Side<'a> {
+    pub(crate) trace: &'a Trace,
+    pub(crate) kind: ViewKind,
+    pub(crate) unit: Unit,
+    pub(crate) samples: Vec<Sample>,
+    /// The weight of one draw, which measures the sampling error.
+    pub(crate) period: f64,
+    /// Nanoseconds, or `None` if the samples' times mean nothing.
+    pub(crate) duration: Option<u64>,
+}
+
+impl<'a> Subject<'a> {
+    /// One view of `trace`: see [`pick_view`].
+    pub fn new(trace: &'a Trace, view: Option<&ViewKind>, naming: NamingOptions) -> Result<Self, Error> {
+        Ok(Self::of_stacks(trace, NamedStacks::new(trace, pick_view(trace, view)?, naming)))
+    }
+
+    pub(crate) fn of_stacks(trace: &'a Trace, named: NamedStacks) -> Self {
+        let NamedStacks { kind, unit, names, stacks, samples } = named;
+        let period = trace.view(&kind).and_then(|view| view.period).unwrap_or_else(|| period(unit, &samples));
+        let captures = trace.captures.rows();
+        let duration = captures.iter().all(|capture| !capture.untimed).then(|| {
+            let stated = captures.iter().map(|capture| capture.duration);
+            stated.chain(samples.iter().map(|sample| end(sample, unit))).max().unwrap_or(0)
+        });
+        let input = Side { trace, kind, unit, samples, period: period as f64, duration };
+        Self { names, stacks, input, baseline: None }
+    }
+
+    pub(crate) fn sides(&self) -> impl Iterator<Item = &Side<'a>> {
+        std::iter::once(&self.input).chain(&self.baseline)
+    }
+}
+
+/// When `sample` ends: a weight of time is also the length of what the sample stands for.
+pub(crate) fn end(sample: &Sample, unit: Unit) -> u64 {
+    let length = if unit == Unit::Nanoseconds { sample.weight.unsigned_abs() } else { 0 };
+    sample.time.saturating_add(length)
+}
+
+/// For a source that states no period: a count is its own measure, and otherwise the median weight serves.
+fn period(unit: Unit, samples: &[Sample]) -> u64 {
+    const LOOKED_AT: usize = 1000;
+    if unit == Unit::Samples {
+        return 1;
+    }
+    let spread = samples.iter().step_by(samples.len() / LOOKED_AT + 1);
+    let mut weights: Vec<_> = spread.map(|sample| sample.weight.unsigned_abs()).collect();
+    weights.sort_unstable();
+    weights.get(weights.len() / 2).copied().unwrap_or(1)
+}

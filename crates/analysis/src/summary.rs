@@ -1,0 +1,180 @@
+//! What a reader should check before trusting any row.
+
+use std::fmt;
+
+use perfbridge_trace::{Capture, NameKind, Quality, StackId, Table, Trace, Unit, ViewKind};
+use serde::Serialize;
+
+use crate::scope::Scope;
+use crate::table::{decimals_for, number};
+use crate::{Error, Profile, Query, Subject};
+
+/// Below this, a name with a tenth of the samples is uncertain by a fifth of its cost.
+const ENOUGH_SAMPLES: f64 = 1000.0;
+
+/// The size and quality of what a query selects from one trace. Its `Display` is one paragraph.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    /// What the samples measure.
+    pub view: ViewKind,
+    /// What `total` counts.
+    pub unit: &'static str,
+    /// The sum of the weights.
+    pub total: f64,
+    /// The number of samples.
+    pub samples: u64,
+    /// The length of the time range in milliseconds, if the source has times.
+    pub duration: Option<f64>,
+    /// How many CPUs were busy on average, for CPU time.
+    pub cores: Option<f64>,
+    /// The share of the total whose stacks do not reach their thread's root.
+    pub broken_percent: f64,
+    /// The share of the total that ends in code without a name.
+    pub unnamed_percent: f64,
+    /// The share of all frames of code that have no name.
+    pub unnamed_frames_percent: f64,
+    /// The samples that the whole capture lost.
+    pub lost_samples: u64,
+    /// Why the numbers may mislead, one sentence each.
+    pub cautions: Vec<String>,
+    /// What the capture says of itself.
+    pub notes: Vec<String>,
+}
+
+/// What one of the subject's stacks holds.
+#[derive(Clone, Copy, Default)]
+struct Content {
+    frames: u32,
+    unnamed_frames: u32,
+    is_broken: bool,
+    ends_unnamed: bool,
+}
+
+impl Summary {
+    /// The summary of a whole view: see [`pick_view`](crate::pick_view).
+    pub fn of(trace: &Trace, view: Option<&ViewKind>) -> Result<Self, Error> {
+        Ok(Profile::new(&Subject::new(trace, view, Default::default())?, &Query::default())?.summary())
+    }
+
+    /// The figures alone, as one or two sentences each.
+    pub fn lines(&self) -> [String; 2] {
+        let Self { view, unit, .. } = self;
+        let mut size = format!("{view}: {} {unit}", number(self.total, decimals_for(self.total)));
+        if *unit != Unit::Samples.label() {
+            size += &format!(" in {} samples", number(self.samples as f64, 0));
+        }
+        if let Some(duration) = self.duration {
+            size += &format!(" over {} ms", number(duration, decimals_for(duration)));
+        }
+        if let Some(cores) = self.cores {
+            size += &format!(", {cores:.2} cores used");
+        }
+        let quality = format!(
+            "Stacks: {:.1}% broken, {:.1}% unnamed ({:.1}% of frames), {} samples lost.",
+            self.broken_percent,
+            self.unnamed_percent,
+            self.unnamed_frames_percent,
+            number(self.lost_samples as f64, 0)
+        );
+        [size + ".", quality]
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&[&self.lines()[..], &self.cautions, &self.notes].concat().join(" "))
+    }
+}
+
+impl Profile<'_> {
+    /// The input's summary.
+    pub fn summary(&self) -> Summary {
+        self.summarize(&self.scopes[0], false)
+    }
+
+    /// The baseline's summary, unscaled.
+    pub fn baseline_summary(&self) -> Option<Summary> {
+        Some(self.summarize(self.scopes.get(1)?, true))
+    }
+
+    fn summarize(&self, scope: &Scope<'_>, of_baseline: bool) -> Summary {
+        let contents = contents(self.subject);
+        let [mut weight, mut broken, mut unnamed, mut frames, mut unnamed_frames] = [0.0; 5];
+        let mut samples = 0;
+        self.samples().filter(|kept| kept.in_baseline == of_baseline).for_each(|kept| {
+            let content = kept.sample.stack.map(|stack| contents[stack]).unwrap_or_default();
+            let size = kept.sample.weight.unsigned_abs() as f64;
+            samples += 1;
+            weight += size;
+            broken += size * f64::from(content.is_broken);
+            unnamed += size * f64::from(content.ends_unnamed);
+            frames += size * f64::from(content.frames);
+            unnamed_frames += size * f64::from(content.unnamed_frames);
+        });
+
+        let side = scope.side;
+        let captures = side.trace.captures.rows();
+        let percent = |part: f64, whole: f64| if whole > 0.0 { part * 100.0 / whole } else { 0.0 };
+        let total = side.unit.shown(if of_baseline { self.total().baseline } else { self.total().input });
+        let duration = scope.range().map(|(from, to)| (to - from) as f64 / 1e6);
+        let is_cpu_time = side.kind == ViewKind::Cpu && side.unit == Unit::Nanoseconds;
+        let is_drawn = matches!(side.kind, ViewKind::Cpu | ViewKind::WallClock | ViewKind::Alloc);
+        // A format that sums its samples has fewer rows than there were draws.
+        let draws = (weight / side.period.max(1.0)).round().max(samples as f64);
+        let too_few = match samples {
+            0 => Some("No samples are selected.".into()),
+            _ => (is_drawn && draws < ENOUGH_SAMPLES).then(|| too_few(draws)),
+        };
+        Summary {
+            view: side.kind.clone(),
+            unit: side.unit.label(),
+            total,
+            samples,
+            duration,
+            cores: duration.filter(|&duration| is_cpu_time && duration > 0.0).map(|duration| total / duration),
+            broken_percent: percent(broken, weight),
+            unnamed_percent: percent(unnamed, weight),
+            unnamed_frames_percent: percent(unnamed_frames, frames),
+            lost_samples: sum(captures, |quality| quality.lost_samples),
+            cautions: too_few.into_iter().chain(losses(captures)).collect(),
+            notes: captures.iter().flat_map(|capture| capture.notes.clone()).collect(),
+        }
+    }
+}
+
+fn contents(subject: &Subject<'_>) -> Table<StackId, Content> {
+    let kinds: Table<_, NameKind> = subject.names.rows().iter().map(|name| name.kind).collect();
+    let mut contents: Table<StackId, Content> = Vec::with_capacity(subject.stacks.len()).into();
+    for stack in subject.stacks.rows() {
+        let mut content = stack.caller.map(|caller| contents[caller]).unwrap_or_default();
+        let kind = kinds[stack.frame];
+        content.is_broken |= kind == NameKind::Broken;
+        if matches!(kind, NameKind::Function | NameKind::Unknown | NameKind::Stub) {
+            content.ends_unnamed = kind == NameKind::Unknown;
+            content.frames += 1;
+            content.unnamed_frames += u32::from(content.ends_unnamed);
+        }
+        contents.push(content);
+    }
+    contents
+}
+
+fn too_few(draws: f64) -> String {
+    let error = 200.0 * (0.1 * 0.9 / draws).sqrt();
+    format!("Too few samples to trust: with {draws}, a share of 10% is uncertain by {error:.0} points. Record for longer.")
+}
+
+fn sum(captures: &[Capture], count: fn(&Quality) -> u64) -> u64 {
+    captures.iter().fold(0, |sum, capture| sum.saturating_add(count(&capture.quality)))
+}
+
+fn losses(captures: &[Capture]) -> impl Iterator<Item = String> {
+    let counts = [
+        (sum(captures, |quality| quality.lost_events), "Runtime events lost"),
+        (sum(captures, |quality| quality.throttled), "Times that the kernel paused sampling"),
+        (sum(captures, |quality| quality.degraded_samples), "Stacks walked by frame pointers alone, under load"),
+        (sum(captures, |quality| quality.truncated_stacks), "Stacks too deep to follow to their root"),
+    ];
+    let happened = counts.into_iter().filter(|&(count, _)| count > 0);
+    happened.map(|(count, what)| format!("{what}: {}.", number(count as f64, 0)))
+}
