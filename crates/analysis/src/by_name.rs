@@ -43,7 +43,8 @@ impl ByName {
 
     /// The name that is exactly `pattern`, or else all that match it, the heaviest first. Never empty.
     pub fn find(&self, profile: &Profile<'_>, pattern: &str) -> Result<Vec<NameId>, Error> {
-        let mut found: Vec<_> = self.listed.iter().copied().filter(|&name| profile.text(name) == pattern).collect();
+        let mut found: Vec<_> =
+            self.listed.iter().copied().filter(|&name| profile.text(name) == pattern).collect();
         if found.is_empty() {
             found = self.matching(profile, pattern)?;
         }

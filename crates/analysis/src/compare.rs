@@ -64,7 +64,10 @@ impl Merger {
             _ => name.text.to_string(),
         };
         let key = if name.kind == NameKind::Process { text.to_lowercase() } else { comparison_key(&text) };
-        *self.by_key.entry(key).or_insert_with(|| self.names.intern(Name { text: text.into(), kind: name.kind }))
+        *self
+            .by_key
+            .entry(key)
+            .or_insert_with(|| self.names.intern(Name { text: text.into(), kind: name.kind }))
     }
 }
 

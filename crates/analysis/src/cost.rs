@@ -138,7 +138,9 @@ impl Order {
             Column::Folded => larger(|cost| cost.folded).then_with(by_inclusive),
             Column::First => a.1.inclusive.first.cmp(&b.1.inclusive.first),
             Column::Last => a.1.inclusive.last.cmp(&b.1.inclusive.last),
-            Column::Name => a.0.bytes().map(|c| c.to_ascii_lowercase()).cmp(b.0.bytes().map(|c| c.to_ascii_lowercase())),
+            Column::Name => {
+                a.0.bytes().map(|c| c.to_ascii_lowercase()).cmp(b.0.bytes().map(|c| c.to_ascii_lowercase()))
+            }
         };
         let order = order.then_with(|| a.0.cmp(b.0));
         if self.reversed { order.reverse() } else { order }

@@ -33,13 +33,15 @@ const PRIMITIVES: &[(&str, &str)] = &[
 pub fn comparison_key(name: &str) -> String {
     let code = Code::parse(name);
     let mut key = code.module.map(|module| module_key(module) + "!").unwrap_or_default();
-    let (method, mut rest) = code.function.split_at(code.function.find(['(', '[']).unwrap_or(code.function.len()));
+    let (method, mut rest) =
+        code.function.split_at(code.function.find(['(', '[']).unwrap_or(code.function.len()));
     key.push_str(method);
 
     let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '`');
     let mut unsigned = false;
     while let Some(first) = rest.chars().next() {
-        let length = if in_word(first) { rest.find(|c| !in_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
+        let length =
+            if in_word(first) { rest.find(|c| !in_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
         let token;
         (token, rest) = rest.split_at(length);
         match token {
@@ -58,7 +60,10 @@ pub fn comparison_key(name: &str) -> String {
 
 fn type_key(name: &str) -> &str {
     let short = name.strip_prefix("System.").unwrap_or(name);
-    PRIMITIVES.iter().find(|(keyword, full)| name == *keyword || short == *full).map_or(name, |(_, full)| full)
+    PRIMITIVES
+        .iter()
+        .find(|(keyword, full)| name == *keyword || short == *full)
+        .map_or(name, |(_, full)| full)
 }
 
 pub(crate) fn module_key(module: &str) -> String {

@@ -76,7 +76,12 @@ struct Member {
 
 impl Outline {
     /// Grows the tree, asking `show` about each branch that an open one has.
-    pub fn new(profile: &Profile<'_>, walk: Walk, order: Order, mut show: impl FnMut(&Branch) -> Show) -> Self {
+    pub fn new(
+        profile: &Profile<'_>,
+        walk: Walk,
+        order: Order,
+        mut show: impl FnMut(&Branch) -> Show,
+    ) -> Self {
         let grower = Grower::new(profile, walk);
         let mut branches = Vec::new();
         let mut row_of: Table<StackId, Option<u32>> = vec![None; profile.own.len()].into();
@@ -88,12 +93,17 @@ impl Outline {
             }
             let row = branches.len();
             members.iter().for_each(|member| row_of[member.origin] = Some(row as u32));
-            branch.has_children = members.iter().any(|&member| grower.next(member, branch.depth).next().is_some());
+            branch.has_children =
+                members.iter().any(|&member| grower.next(member, branch.depth).next().is_some());
             branch.is_open = branch.has_children && shown == Show::Open;
             if branch.is_open {
                 let mut children = grower.children(&branch, row, &members);
                 children.sort_unstable_by(|(a, _), (b, _)| {
-                    order.compare(profile.scale, (profile.text(b.name), &b.cost), (profile.text(a.name), &a.cost))
+                    order.compare(
+                        profile.scale,
+                        (profile.text(b.name), &b.cost),
+                        (profile.text(a.name), &a.cost),
+                    )
                 });
                 pending.append(&mut children);
             }
@@ -169,7 +179,8 @@ impl<'p> Grower<'p> {
             Walk::BottomUp | Walk::Callers(_) => (self.profile.tree().nodes[member.cursor].caller, None),
         };
         let up = up.filter(|&cursor| cursor != Tree::root()).map(|cursor| Member { cursor, ..member });
-        let counts = |&node: &StackId| self.walk != Walk::Callees(self.name(node)) && !self.weights[node].is_empty();
+        let counts =
+            |&node: &StackId| self.walk != Walk::Callees(self.name(node)) && !self.weights[node].is_empty();
         down.into_iter().flatten().filter(counts).map(|node| Member { origin: node, cursor: node }).chain(up)
     }
 

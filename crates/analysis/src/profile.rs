@@ -1,8 +1,6 @@
 //! A subject after a query: a call tree with the cost of each node.
 
-use perfbridge_trace::{
-    Interner, Name, NameId, NameKind, NamedStacks, Sample, StackId, Stacks, Table,
-};
+use perfbridge_trace::{Interner, Name, NameId, NameKind, NamedStacks, Sample, StackId, Stacks, Table};
 
 use crate::cost::{Amount, Own, Tally};
 use crate::scope::Scope;
@@ -46,7 +44,11 @@ pub(crate) struct Kept {
 impl Kept {
     pub(crate) fn amount(&self) -> Amount {
         let weight = self.sample.weight;
-        if self.in_baseline { Amount { input: 0, baseline: weight } } else { Amount { input: weight, baseline: 0 } }
+        if self.in_baseline {
+            Amount { input: 0, baseline: weight }
+        } else {
+            Amount { input: weight, baseline: 0 }
+        }
     }
 }
 
@@ -194,7 +196,8 @@ impl<'a> Profile<'a> {
         let is_below = |part: i64, whole: i64| {
             part == 0 || (part.unsigned_abs() as f64) < percent * whole.unsigned_abs() as f64 / 100.0
         };
-        let is_small = |part: Amount| is_below(part.input, total.input) && is_below(part.baseline, total.baseline);
+        let is_small =
+            |part: Amount| is_below(part.input, total.input) && is_below(part.baseline, total.baseline);
         let by_name = self.cost_by_name(&self.outermost());
 
         let mut targets: Table<StackId, StackId> = Table::default();

@@ -11,7 +11,8 @@ use crate::{Error, Query};
 /// It is an id, a program's name or the name of the assembly that `dotnet` runs, in either letter case; or
 /// several of those, separated by commas.
 pub fn matching_processes(trace: &Trace, wanted: &str) -> Result<Vec<ProcessId>, Error> {
-    let matches = |process| std::iter::once(wanted).chain(wanted.split(',')).any(|one| is(process, one.trim()));
+    let matches =
+        |process| std::iter::once(wanted).chain(wanted.split(',')).any(|one| is(process, one.trim()));
     let found: Vec<_> =
         trace.processes.iter().filter(|(_, process)| matches(process)).map(|(id, _)| id).collect();
     if found.is_empty() {
@@ -63,7 +64,8 @@ impl<'a> Scope<'a> {
         if side.duration.is_none() && query.from.or(query.to).is_some() {
             return Err(Error::Untimed);
         }
-        let processes = query.process.as_ref().map(|name| matching_processes(side.trace, name)).transpose()?;
+        let processes =
+            query.process.as_ref().map(|name| matching_processes(side.trace, name)).transpose()?;
         let is_wanted = |process| processes.as_ref().is_none_or(|ids| ids.binary_search(process).is_ok());
         let nanoseconds = |milliseconds: f64| (milliseconds * 1e6).round() as u64;
         Ok(Self {

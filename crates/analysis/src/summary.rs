@@ -131,7 +131,9 @@ impl Profile<'_> {
             total,
             samples,
             duration,
-            cores: duration.filter(|&duration| is_cpu_time && duration > 0.0).map(|duration| total / duration),
+            cores: duration
+                .filter(|&duration| is_cpu_time && duration > 0.0)
+                .map(|duration| total / duration),
             broken_percent: percent(broken, weight),
             unnamed_percent: percent(unnamed, weight),
             unnamed_frames_percent: percent(unnamed_frames, frames),
@@ -161,7 +163,9 @@ fn contents(subject: &Subject<'_>) -> Table<StackId, Content> {
 
 fn too_few(draws: f64) -> String {
     let error = 200.0 * (0.1 * 0.9 / draws).sqrt();
-    format!("Too few samples to trust: with {draws}, a share of 10% is uncertain by {error:.0} points. Record for longer.")
+    format!(
+        "Too few samples to trust: with {draws}, a share of 10% is uncertain by {error:.0} points. Record for longer."
+    )
 }
 
 fn sum(captures: &[Capture], count: fn(&Quality) -> u64) -> u64 {
@@ -172,7 +176,10 @@ fn losses(captures: &[Capture]) -> impl Iterator<Item = String> {
     let counts = [
         (sum(captures, |quality| quality.lost_events), "Runtime events lost"),
         (sum(captures, |quality| quality.throttled), "Times that the kernel paused sampling"),
-        (sum(captures, |quality| quality.degraded_samples), "Stacks walked by frame pointers alone, under load"),
+        (
+            sum(captures, |quality| quality.degraded_samples),
+            "Stacks walked by frame pointers alone, under load",
+        ),
         (sum(captures, |quality| quality.truncated_stacks), "Stacks too deep to follow to their root"),
     ];
     let happened = counts.into_iter().filter(|&(count, _)| count > 0);

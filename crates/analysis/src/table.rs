@@ -125,7 +125,8 @@ impl Table {
                 let text = row[column].shown(width);
                 let is_number = self.headings[column].is_number;
                 let is_padded = is_number || position + 1 < columns.len();
-                let padding = if is_padded { " ".repeat(width.saturating_sub(text.width())) } else { String::new() };
+                let padding =
+                    if is_padded { " ".repeat(width.saturating_sub(text.width())) } else { String::new() };
                 line.extend(if is_number { [&padding, &text, GAP] } else { [&text, &padding, GAP] });
             }
             writeln!(out, "{}", line.trim_end())?;
@@ -193,7 +194,9 @@ pub fn shorten(text: &str, width: usize) -> Cow<'_, str> {
         Some((method, parameters)) if method.width() + 3 <= width => {
             method.to_owned() + &cut_middle(parameters, width - method.width())
         }
-        Some((method, _)) if width >= LEAST_WIDTH && !method.ends_with(' ') => cut_middle(method, width - 3) + "(…)",
+        Some((method, _)) if width >= LEAST_WIDTH && !method.ends_with(' ') => {
+            cut_middle(method, width - 3) + "(…)"
+        }
         _ => cut_middle(text, width),
     })
 }

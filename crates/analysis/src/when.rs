@@ -45,7 +45,9 @@ impl Profile<'_> {
     /// The time range in nanoseconds, if there are times.
     pub(crate) fn range(&self) -> Option<(u64, u64)> {
         let (from, to) = self.scopes[0].range()?;
-        self.scopes[1..].iter().try_fold((from, to), |(from, to), scope| Some((from, to.max(scope.range()?.1))))
+        self.scopes[1..]
+            .iter()
+            .try_fold((from, to), |(from, to), scope| Some((from, to.max(scope.range()?.1))))
     }
 
     /// The histogram of each of `rows` rows. `slot_of` gives the innermost slot of each node.

@@ -75,8 +75,11 @@ pub(super) fn for_text(report: &Report) -> Table {
             false => (sides.exclusive_within_error, sides.baseline_exclusive, sides.input_exclusive),
         };
         columns.add_compared(Heading::text(""), |row| mark(sides(row).0));
-        columns.add_compared(Heading::number("Baseline").optional(3), |row| Cell::Number(sides(row).1, decimals));
-        columns.add_compared(Heading::number("Input").optional(3), |row| Cell::Number(sides(row).2, decimals));
+        columns.add_compared(Heading::number("Baseline").optional(3), |row| {
+            Cell::Number(sides(row).1, decimals)
+        });
+        columns
+            .add_compared(Heading::number("Input").optional(3), |row| Cell::Number(sides(row).2, decimals));
     }
     if is_tree {
         exclusive(&mut columns);
@@ -99,7 +102,9 @@ pub(super) fn for_text(report: &Report) -> Table {
         _ => "Name",
     };
     let mut lines = tree_lines(rows).into_iter();
-    columns.add(Heading::flexible(title), |row| Cell::Nested(lines.next().unwrap_or_default(), row.name.clone()));
+    columns.add(Heading::flexible(title), |row| {
+        Cell::Nested(lines.next().unwrap_or_default(), row.name.clone())
+    });
     columns.finish()
 }
 

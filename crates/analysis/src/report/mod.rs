@@ -146,7 +146,8 @@ impl Report {
                         "'{pattern}' matches {count} names, of which the heaviest is shown; the next is {second}"
                     ));
                 }
-                let walk = if matches!(options.layout, Layout::Callers(_)) { Walk::Callers } else { Walk::Callees };
+                let walk =
+                    if matches!(options.layout, Layout::Callers(_)) { Walk::Callers } else { Walk::Callees };
                 report.list_tree(profile, walk(found[0]));
             }
         }
@@ -191,14 +192,17 @@ impl Report {
         let weigh = |&name| Some((name, by_name.row(profile, name).comparison?.overweight?));
         let mut weighed: Vec<_> = by_name.names().iter().filter_map(weigh).collect();
         weighed.retain(|(_, weight)| weight.responsibility.abs() >= LEAST_RESPONSIBILITY);
-        weighed.sort_by(|(_, a), (_, b)| b.interest.cmp(&a.interest).then(b.overweight.total_cmp(&a.overweight)));
+        weighed.sort_by(|(_, a), (_, b)| {
+            b.interest.cmp(&a.interest).then(b.overweight.total_cmp(&a.overweight))
+        });
         self.keep_top(&mut weighed, Some(TEXT_ROWS));
         self.rows = by_name.rows(profile, &weighed.iter().map(|&(name, _)| name).collect::<Vec<_>>());
     }
 
     fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) {
         let has_default = self.is_text() && self.options.top.is_none();
-        let percent = self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
+        let percent =
+            self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
         // The share is of the top row, so that the callers of a small method can be seen too.
         let mut least = None;
         let mut has_hidden = false;
@@ -207,7 +211,8 @@ impl Report {
             has_hidden |= !is_shown;
             if is_shown { Show::Open } else { Show::Hidden }
         };
-        let outline = Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
+        let outline =
+            Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
         let rows = outline.rows(profile, 0..usize::MAX);
 
         // Differences may cancel in a parent, so a row counts as much as the largest below it.

@@ -23,7 +23,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write, width: Option<usize>) 
     }
     if report.rows.is_empty() {
         let is_overweight = report.options.layout == Layout::Overweight;
-        let reason = "\nNo name is overweight: the totals are equal, or the captures share no name that changed.";
+        let reason =
+            "\nNo name is overweight: the totals are equal, or the captures share no name that changed.";
         return if is_overweight { writeln!(out, "{reason}") } else { Ok(()) };
     }
 

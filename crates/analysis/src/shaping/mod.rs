@@ -108,8 +108,15 @@ impl Shaping {
 enum Fate {
     Excluded,
     /// It has no caller to go to when it is outermost, and then shows under its own name.
-    Folded { name: NameId },
-    Shown { name: NameId, group: Option<NameId>, keeps_entry: bool, included: u64 },
+    Folded {
+        name: NameId,
+    },
+    Shown {
+        name: NameId,
+        group: Option<NameId>,
+        keeps_entry: bool,
+        included: u64,
+    },
 }
 
 /// How far the shaping of one stack has come.
@@ -169,7 +176,8 @@ impl Shaper {
 
         // Every pattern is tried, so that none is said to match nothing only because another came first.
         let text = &names[name].text;
-        let any = |patterns: &mut [Pattern]| patterns.iter_mut().fold(false, |any, one| one.matches(text) | any);
+        let any =
+            |patterns: &mut [Pattern]| patterns.iter_mut().fold(false, |any, one| one.matches(text) | any);
         let (excluded, folded) = (any(&mut self.exclude), any(&mut self.fold));
         let included = self.include.iter_mut().fold(0, |bits, one| bits << 1 | u64::from(one.matches(text)));
         if excluded {

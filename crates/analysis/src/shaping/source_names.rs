@@ -58,7 +58,10 @@ impl SourceNames {
 
 /// `Type.Method` of `Type.Method[T]`.
 fn method_of(function: &str) -> &str {
-    outside_brackets(function).last().filter(|_| function.ends_with(']')).map_or(function, |(at, _)| &function[..=at])
+    outside_brackets(function)
+        .last()
+        .filter(|_| function.ends_with(']'))
+        .map_or(function, |(at, _)| &function[..=at])
 }
 
 fn in_module(code: Code<'_>, function: &str) -> String {
@@ -107,7 +110,9 @@ mod tests {
         ] {
             assert_eq!(source_name(Code::parse(generated)).as_deref(), Some(source));
         }
-        for plain in ["m!A.B.Sum(int32)", "m!Box`1[A.B+<Pay>d__5].MoveNext()", "m!A.B+<>c..cctor()", "m!a::b<c>"] {
+        for plain in
+            ["m!A.B.Sum(int32)", "m!Box`1[A.B+<Pay>d__5].MoveNext()", "m!A.B+<>c..cctor()", "m!a::b<c>"]
+        {
             assert_eq!(source_name(Code::parse(plain)), None);
         }
     }
