@@ -24,7 +24,7 @@ mod validate;
 pub use capture::{Capture, CaptureId, Quality};
 pub use frame::{CodeId, Frame, FrameId, IlMapEntry, JitCode, Tier};
 pub use history::AddressHistory;
-pub use marker::{Attachment, Counter, Marker, MarkerKind};
+pub use marker::{Attachment, Collection, CollectionKind, Counter, Marker, MarkerKind};
 pub use module::{BuildId, Guid, Module, ModuleId, ModuleIdentity, ModuleKind, PdbIdentity, SymbolSource};
 pub use named::{Name, NameId, NameKind, NamedStacks, NamingOptions};
 pub use naming::Naming;

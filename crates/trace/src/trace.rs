@@ -86,6 +86,13 @@ impl Trace {
         &mut self.views[index]
     }
 
+    /// Puts samples, markers and the points of counters in time order, for a reader that got them in another.
+    pub fn sort_by_time(&mut self) {
+        self.views.iter_mut().for_each(|view| view.samples.sort_by_key(|sample| sample.time));
+        self.markers.sort_by_key(|marker| marker.time);
+        self.counters.iter_mut().for_each(|counter| counter.points.sort_by_key(|&(time, _)| time));
+    }
+
     /// The frame that shows `text` and is no code, such as `BLOCKED_TIME`.
     pub fn label(&mut self, text: &str) -> FrameId {
         let text = self.texts.intern_ref(text);
