@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod exit;
 mod input;
+mod layout;
 mod output;
 mod selection;
 

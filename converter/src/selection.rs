@@ -1,5 +1,6 @@
 //! The flags that pick samples and shape their stacks, shared by every command that shows stacks.
 
+use perfbridge_analysis::{Query, Shape};
 use perfbridge_trace::{NamingOptions, ViewKind};
 
 /// Which part of a capture to look at.
@@ -63,6 +64,23 @@ impl SelectionArgs {
     pub(crate) fn naming(&self) -> NamingOptions {
         NamingOptions { show_tiers: self.show_tiers }
     }
+
+    /// The other flags. One that is given twice adds to its list.
+    pub(crate) fn query(&self) -> Query {
+        Query {
+            process: self.scope.process.clone(),
+            from: self.scope.from,
+            to: self.scope.to,
+            shape: Shape {
+                group: self.group.join(";"),
+                fold: self.fold.join(";"),
+                include: self.include.join(";"),
+                exclude: self.exclude.join(";"),
+            },
+            fold_percent: self.fold_percent.unwrap_or(0.0),
+            ..Query::default()
+        }
+    }
 }
 
 fn milliseconds(text: &str) -> Result<f64, &'static str> {
@@ -71,7 +89,7 @@ fn milliseconds(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Reads `5` or `5%`.
-fn percent(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
     number.filter(|value| (0.0..=100.0).contains(value)).ok_or("expected a percentage from 0 to 100")
 }

@@ -1,13 +1,22 @@
 //! One module for each command, with its `Args` and its `run`.
 
+mod diff;
+mod report;
+
 use anyhow::Result;
 
 /// A command's help is the comment on its `Args`.
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Report(report::Args),
+    Diff(diff::Args),
+}
 
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
-        match self {}
+        match self {
+            Self::Report(args) => report::run(args),
+            Self::Diff(args) => diff::run(args),
+        }
     }
 }

@@ -91,6 +91,14 @@ impl Profile<'_> {
         &self.tree().names[name].text
     }
 
+    /// In a comparison, the row whose exclusive cost grew most. It has no histogram.
+    pub fn most_grown(&self) -> Option<Row> {
+        let costs = self.cost_by_name(&self.outermost());
+        let growth = |cost: &Cost| cost.exclusive.net(self.scale);
+        let (name, cost) = costs.iter().max_by(|a, b| growth(a.1).total_cmp(&growth(b.1)))?;
+        (growth(cost) > 0.0).then(|| self.row(name, cost))
+    }
+
     /// Whether each node is the first of its name on its stack.
     pub(crate) fn outermost(&self) -> Table<StackId, bool> {
         let nodes = &self.tree().nodes;

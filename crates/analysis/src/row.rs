@@ -4,6 +4,7 @@ use perfbridge_trace::NameId;
 use serde::Serialize;
 
 use crate::cost::{Amount, Cost};
+use crate::shaping::Tree;
 use crate::{Overweight, Profile};
 
 /// The cost of a name, or of a node of a tree. In a comparison, each cost is the input less the baseline.
@@ -56,6 +57,13 @@ pub struct Comparison {
 }
 
 impl Profile<'_> {
+    /// The row of `ROOT`, whose inclusive cost is the total. It has no histogram.
+    pub fn total_row(&self) -> Row {
+        let mut cost = Cost { inclusive: self.inclusive[Tree::root()], ..Cost::default() };
+        cost.add_own(&self.own[Tree::root()]);
+        self.row(self.tree().nodes[Tree::root()].frame, &cost)
+    }
+
     pub(crate) fn row(&self, name: NameId, cost: &Cost) -> Row {
         let (exclusive, inclusive) = (cost.exclusive, cost.inclusive.amount);
         let is_timed = self.range().is_some() && !cost.inclusive.is_empty();
