@@ -178,7 +178,8 @@ impl<'p> Grower<'p> {
             Walk::BottomUp if depth == 0 => (Some(member.cursor), None),
             Walk::BottomUp | Walk::Callers(_) => (self.profile.tree().nodes[member.cursor].caller, None),
         };
-        let up = up.filter(|&cursor| cursor != Tree::root()).map(|cursor| Member { cursor, ..member });
+        let is_top = |cursor| self.walk == Walk::BottomUp && cursor == Tree::root();
+        let up = up.filter(|&cursor| !is_top(cursor)).map(|cursor| Member { cursor, ..member });
         let counts =
             |&node: &StackId| self.walk != Walk::Callees(self.name(node)) && !self.weights[node].is_empty();
         down.into_iter().flatten().filter(counts).map(|node| Member { origin: node, cursor: node }).chain(up)

@@ -1,0 +1,110 @@
+//! Differences between two captures.
+
+use perfbridge_analysis::{Layout, Query, ReportOptions, comparison_key};
+use perfbridge_trace::{Capture, Process, Trace};
+
+use crate::traces::{add, diff, grouped, inclusive, options, trace};
+
+fn capture(program: &str, arguments: &str, pid: u32, samples: &[&str]) -> Trace {
+    let mut trace = Trace::new(Capture::default());
+    let process =
+        Process { arguments: arguments.into(), ..Process::new(Trace::only_capture(), Some(pid), program) };
+    add(&mut trace, process, Some(pid + 1), samples);
+    trace
+}
+
+#[test]
+fn ids_and_spellings_make_no_difference() {
+    let windows = capture(
+        "shop",
+        "-v",
+        10,
+        &[
+            "0 5 shop!A.Main(System.String[]) > mscorlib!System.String.Concat(System.String, Int32)",
+            "5 1 shop!A.Main(System.String[]) > mscorlib!System.Gone()",
+        ],
+    );
+    let linux = capture(
+        "dotnet",
+        "exec /app/Shop.dll",
+        77,
+        &[
+            "0 8 Shop!A.Main(class System.String[]) > System.Private.CoreLib!System.String.Concat(class System.String,int32)",
+        ],
+    );
+    let tree = diff(&windows, &linux, &options(&grouped("modules"), Layout::Tree));
+    let names = ["ROOT", "Process Shop", "Threads", "module Shop", "module System.Private.CoreLib"];
+    assert_eq!(inclusive(&tree), names.map(|name| (name, 2.0)));
+
+    let by_name = diff(&windows, &linux, &options(&Query::default(), Layout::ByName));
+    assert_eq!(
+        inclusive(&by_name)[..2],
+        [
+            ("System.Private.CoreLib!System.String.Concat(class System.String,int32)", 3.0),
+            ("System.Private.CoreLib!System.Gone()", -1.0)
+        ]
+    );
+}
+
+#[test]
+fn the_key_keeps_overloads_apart() {
+    let signatures = [
+        "()",
+        "(int32)",
+        "(unsigned int32)",
+        "(int32&)",
+        "(int32[])",
+        "(int64)",
+        "(int)",
+        "(class My.Int32)",
+    ];
+    let keys: std::collections::HashSet<_> =
+        signatures.iter().map(|signature| comparison_key(&format!("m!A.F{signature}"))).collect();
+    assert_eq!(keys.len(), signatures.len());
+    assert_eq!(
+        comparison_key("[OptimizedTier1]M!A.F(unsigned int8&,value class System.Guid)"),
+        comparison_key("m.ni!A.F(Byte ByRef, System.Guid)")
+    );
+}
+
+#[test]
+fn normalizing_compares_shares() {
+    let (baseline, input) = (trace(&["0 10 a", "10 20 b"]), trace(&["0 50 a", "50 40 b"]));
+    let report =
+        diff(&baseline, &input, &options(&Query { normalize: true, ..Query::default() }, Layout::ByName));
+    assert_eq!((report.total, inclusive(&report)), (0.0, vec![("a", 20.0), ("b", -20.0)]));
+}
+
+#[test]
+fn a_difference_within_two_standard_deviations_is_marked() {
+    // Two counts near 200 differ with a standard deviation of about 20.
+    let (baseline, input) = (trace(&["0 200 noise", "0 200 real"]), trace(&["0 235 noise", "0 250 real"]));
+    let report = diff(&baseline, &input, &options(&Query::default(), Layout::ByName));
+    let marks: Vec<_> =
+        report.rows.iter().map(|row| (&*row.name, row.comparison.unwrap().exclusive_within_error)).collect();
+    assert_eq!(marks, [("real", false), ("noise", true)]);
+}
+
+#[test]
+fn overweight_ranks_what_grew_more_than_the_whole() {
+    let baseline = trace(&["0 10 main > small", "0 80 main > large", "0 10 main > steady"]);
+    let input = trace(&["0 22 main > small", "0 88 main > large", "0 10 main > steady"]);
+    let report = diff(&baseline, &input, &options(&Query::default(), Layout::Overweight));
+    let weights = report.rows.iter().map(|row| (&*row.name, row.comparison.unwrap().overweight.unwrap()));
+    let weights: Vec<_> = weights
+        .map(|(name, it)| (name, it.overweight.round(), it.responsibility.round(), it.interest))
+        .collect();
+    // The whole grew by a fifth, which would be 2 of `small` and 16 of `large`.
+    assert_eq!(weights, [("small", 600.0, 60.0, 5), ("large", 50.0, 40.0, 4), ("main", 100.0, 100.0, 2)]);
+}
+
+#[test]
+fn a_shortened_tree_keeps_differences_that_cancel_in_their_parent() {
+    let baseline = trace(&["0 50 main > work > old", "0 1000 main > same"]);
+    let input = trace(&["0 50 main > work > new", "0 1001 main > same"]);
+    let report = diff(&baseline, &input, &ReportOptions { layout: Layout::Tree, ..ReportOptions::default() });
+    assert_eq!(
+        inclusive(&report),
+        [("ROOT", 1.0), ("main", 1.0), ("work", 0.0), ("new", 50.0), ("old", -50.0)]
+    );
+}

@@ -1,0 +1,10 @@
+//! The analysis, through its public interface.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod comparing;
+mod properties;
+mod reports;
+mod tables;
+mod traces;
+mod worked_examples;
