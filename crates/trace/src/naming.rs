@@ -55,10 +55,11 @@ impl Trace {
     /// The lines that `frame` shows as, outermost first: one, and one more for each function inlined there.
     pub fn namings(&self, frame: FrameId) -> impl DoubleEndedIterator<Item = Naming<'_>> {
         let module = self.frame_module(frame).map(|id| &self.modules[id]);
-        let module_name = module.map(|module| module.name.as_str());
+        let chain = self.symbols.locations(frame);
+        let assembly = chain.first().and_then(|location| self.modules.get(location.assembly?));
+        let module_name = assembly.or(module).map(|module| module.name.as_str());
         let function =
             move |text, tier| Naming::Function { module: module_name, function: &self.texts[text], tier };
-        let chain = self.symbols.locations(frame);
 
         let outermost = match (self.frames[frame], chain.first()) {
             (Frame::Address { .. }, Some(location)) => {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::table::id;
-use crate::{FrameId, Id, TextId};
+use crate::{FrameId, Id, ModuleId, TextId};
 
 id! {
     /// A row of [`Trace::source_files`](crate::Trace::source_files).
@@ -45,12 +45,15 @@ pub struct Location {
     /// For managed code, what a portable PDB needs to give the line later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub il: Option<IlLocation>,
+    /// The method's own assembly, where its code lies in another module, such as a composite image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assembly: Option<ModuleId>,
 }
 
 impl Location {
     /// Somewhere in `function`.
     pub fn new(function: TextId) -> Self {
-        Self { function, source: None, il: None }
+        Self { function, source: None, il: None, assembly: None }
     }
 }
 
@@ -66,7 +69,7 @@ pub struct SourceLine {
 /// A place in a method's IL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IlLocation {
-    /// The `MethodDef` token, in the frame's module.
+    /// The `MethodDef` token, in the method's assembly.
     pub token: u32,
     /// The IL offset.
     pub offset: u32,

@@ -77,6 +77,7 @@ impl Trace {
             if let Symbol::Known(chain) = self.symbols.get(id) {
                 for location in chain {
                     check("text", &self.texts, location.function)?;
+                    check("module", &self.modules, location.assembly)?;
                     check("source file", &self.source_files, location.source.map(|source| source.file))?;
                 }
             }
