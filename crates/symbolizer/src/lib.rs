@@ -1,1 +1,32 @@
 //! Names code addresses: native, ReadyToRun, JIT and kernel.
+//!
+//! [`MappedFile`] tells which module a mapped file holds, and turns file offsets into that module's addresses.
+//! [`symbolize`] then names a trace's frames, on the same machine or years later on another. It gets every file
+//! from a [`ModuleFinder`], and uses none whose identity differs from the module's.
+
+mod blocks;
+mod bundle;
+mod bytes;
+mod demangle;
+mod dotnet;
+mod elf;
+mod error;
+mod file;
+mod finder;
+pub mod jit;
+mod kernel;
+mod mapped;
+mod module_symbols;
+mod pe;
+mod search;
+mod symbolize;
+mod windows;
+
+pub use dotnet::{CrossgenMap, ReadyToRunFunction, ReadyToRunFunctions};
+pub use error::Error;
+pub use file::{FileData, SharedFile};
+pub use finder::{Found, LocalFiles, ModuleFinder, Wanted};
+pub use kernel::kernel_text_address;
+pub use mapped::{Image, MappedFile};
+pub use module_symbols::{Detail, ModuleSymbols};
+pub use symbolize::symbolize;

@@ -1,0 +1,101 @@
+//! .NET's single-file apps: an ELF host with the assemblies and a manifest appended.
+
+use perfbridge_trace::{Module, ModuleKind};
+
+use crate::bytes::Bytes;
+use crate::elf::Elf;
+use crate::{SharedFile, file};
+
+/// In a module's path, stands between the bundle's path and the member's name.
+const SEPARATOR: &str = "!/";
+
+/// The host keeps the manifest's offset in its writable data, just before these bytes.
+const MARKER: [u8; 32] = *b"\x8b\x12\x02\xb9\x6a\x61\x20\x38\x72\x7b\x93\x02\x14\xd7\xa0\x32\
+                            \x13\xf5\xb9\xe6\xef\xae\x33\x18\xee\x3b\x2d\xce\x24\xb3\x6a\xae";
+const MAX_HOST_DATA: u64 = 4 << 20;
+const MAX_MANIFEST: u64 = 4 << 20;
+
+/// The path of the bundle, if `path` is that of a module inside one.
+pub(crate) fn container(path: &str) -> Option<&str> {
+    path.rsplit_once(SEPARATOR).filter(|(_, member)| !member.is_empty()).map(|(bundle, _)| bundle)
+}
+
+/// One file in a bundle.
+pub(crate) struct Member {
+    pub(crate) offset: u64,
+    pub(crate) stored_size: u64,
+    pub(crate) is_compressed: bool,
+    name: String,
+}
+
+impl Member {
+    pub(crate) fn path(&self, bundle_path: &str) -> String {
+        format!("{bundle_path}{SEPARATOR}{}", self.name)
+    }
+
+    pub(crate) fn open(&self, bundle: &SharedFile) -> Option<SharedFile> {
+        let stored = file::slice(bundle, self.offset, self.stored_size)?;
+        if !self.is_compressed {
+            return Some(stored);
+        }
+        let decoder = flate2::read::DeflateDecoder::new(file::Stream::new(&stored));
+        Some(std::sync::Arc::new(file::unpack(decoder, self.stored_size, "bundled file").ok()?))
+    }
+}
+
+/// What `host` has bundled, in the order of offsets: nothing, for any other ELF file.
+pub(crate) fn members(host: &Elf) -> Vec<Member> {
+    let mut members =
+        manifest(host).and_then(|manifest| parse_manifest(Bytes(&manifest))).unwrap_or_default();
+    members.sort_by_key(|member| member.offset);
+    members
+}
+
+/// The assembly with this simple name if `file` is a bundle that holds it, and else `file` itself.
+pub(crate) fn assembly(file: &SharedFile, name: &str) -> SharedFile {
+    let members = Elf::parse(file).map(|host| members(&host)).unwrap_or_default();
+    let is_wanted = |member: &&Member| {
+        member.name.ends_with(".dll") && Module::new(ModuleKind::Managed, &member.name).name == name
+    };
+    members.iter().find(is_wanted).and_then(|member| member.open(file)).unwrap_or_else(|| file.clone())
+}
+
+fn manifest(host: &Elf) -> Option<Vec<u8>> {
+    let size = host.file.size();
+    if size <= host.end {
+        return None;
+    }
+    let data = host.section(".data").filter(|data| data.size <= MAX_HOST_DATA)?;
+    let data = host.read(data).ok()?;
+    let offset = Bytes::at(&data, memchr::memmem::find(&data, &MARKER)?.checked_sub(8)?)?.u64()?;
+    let length = size.checked_sub(offset).filter(|_| offset != 0)?.min(MAX_MANIFEST);
+    file::read(&host.file, offset, length, "manifest").ok()
+}
+
+fn parse_manifest(mut bytes: Bytes<'_>) -> Option<Vec<Member>> {
+    let (major, _minor, count) = (bytes.u32()?, bytes.u32()?, bytes.u32()?);
+    let _id = counted_text(&mut bytes)?;
+    if major >= 2 {
+        let _configuration_files_and_flags = bytes.take(40)?;
+    }
+    let member = |_| {
+        let (offset, size) = (bytes.u64()?, bytes.u64()?);
+        let compressed_size = if major >= 6 { bytes.u64()? } else { 0 };
+        let (_kind, name) = (bytes.u8()?, counted_text(&mut bytes)?);
+        let is_compressed = compressed_size != 0;
+        Some(Member {
+            offset,
+            stored_size: if is_compressed { compressed_size } else { size },
+            is_compressed,
+            name,
+        })
+    };
+    (0..count).map(member).collect()
+}
+
+/// The length takes one or two bytes, of seven bits each.
+fn counted_text(bytes: &mut Bytes<'_>) -> Option<String> {
+    let low = usize::from(bytes.u8()?);
+    let length = if low < 0x80 { low } else { low & 0x7f | usize::from(bytes.u8()?) << 7 };
+    Some(String::from_utf8_lossy(bytes.take(length)?).into_owned())
+}

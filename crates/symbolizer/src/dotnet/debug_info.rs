@@ -1,0 +1,116 @@
+//! From an offset in a method's machine code to an offset in its IL.
+
+use perfbridge_trace::IlMapEntry;
+
+use super::header::{DEBUG_INFO, Header};
+use super::native_format::{self, Array};
+use crate::blocks::Blocks;
+use crate::pe::Pe;
+
+const PROLOG: i32 = -2;
+const EPILOG: i32 = -3;
+
+/// The most that one method's map may take, in bytes.
+const MAX_MAP: u32 = 1 << 20;
+/// The format of .NET 10. A later one is not guessed at.
+const NEWEST_KNOWN_FORMAT: u16 = 16;
+
+/// A prolog counts as the method's first statement, and an epilog as the statement that returns through it.
+pub(crate) fn il_offset(map: &[IlMapEntry], native: u32) -> Option<u32> {
+    let before = &map[..map.partition_point(|entry| entry.native <= native)];
+    match before.iter().rev().find(|entry| entry.il != EPILOG)?.il {
+        PROLOG => Some(0),
+        offset => offset.try_into().ok(),
+    }
+}
+
+/// A ReadyToRun image's maps, by the runtime function at which a method starts.
+pub(super) struct DebugInfo {
+    section: Blocks,
+    is_bit_packed: bool,
+}
+
+impl DebugInfo {
+    pub(super) fn open(pe: &Pe, header: &Header) -> Option<Self> {
+        let (major, _) = header.version;
+        let section = Blocks::new(pe.slice(header.sections.get(DEBUG_INFO)?)?);
+        (major <= NEWEST_KNOWN_FORMAT).then_some(Self { section, is_bit_packed: major >= 16 })
+    }
+
+    pub(super) fn il_map(&self, function: usize) -> Option<Vec<IlMapEntry>> {
+        let read = |offset: u32| native_format::window(&self.section.up_to(offset.into(), 5)?, 0);
+        let element = Array::parse(read)?.get(function.try_into().ok()?)?;
+        // Methods with equal maps share one.
+        let (look_back, after) = native_format::unsigned_at(&read, element)?;
+        let start = u64::from(if look_back == 0 { after } else { element.checked_sub(look_back)? });
+
+        let sizes = self.section.up_to(start, 12)?;
+        let mut sizes = Bits::new(&sizes);
+        let (map_size, _variables_size) = (sizes.nibbles()?, sizes.nibbles()?);
+        let map = self.section.up_to(start + sizes.align() as u64, map_size.min(MAX_MAP).into())?;
+        decode(Bits::new(&map), self.is_bit_packed)
+    }
+}
+
+fn decode(mut bits: Bits<'_>, is_bit_packed: bool) -> Option<Vec<IlMapEntry>> {
+    let count = bits.nibbles()?;
+    let widths = if is_bit_packed {
+        Some((bits.nibbles()?.checked_add(1)?, bits.nibbles()?.checked_add(1)?))
+    } else {
+        None
+    };
+    if is_bit_packed {
+        bits.align();
+    }
+    let mut native = 0u32;
+    let entry = |_| {
+        let (_source, delta, il) = match widths {
+            Some((delta_width, il_width)) => (bits.take(2)?, bits.take(delta_width)?, bits.take(il_width)?),
+            None => {
+                let (delta, il) = (bits.nibbles()?, bits.nibbles()?);
+                (bits.nibbles()?, delta, il)
+            }
+        };
+        native = native.checked_add(delta)?;
+        Some(IlMapEntry { native, il: (il as i32).wrapping_add(EPILOG) })
+    };
+    (0..count).map(entry).collect()
+}
+
+/// Reads from the lowest bit of each byte to the highest.
+struct Bits<'a> {
+    bytes: &'a [u8],
+    position: usize,
+}
+
+impl<'a> Bits<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0 }
+    }
+
+    fn take(&mut self, width: u32) -> Option<u32> {
+        (0..width).try_fold(0, |value, shift| {
+            let bit = self.bytes.get(self.position / 8)? >> (self.position % 8) & 1;
+            self.position += 1;
+            Some(value | u32::from(bit).checked_shl(shift)?)
+        })
+    }
+
+    /// An integer in nibbles, the highest first: three bits of it, and one that says whether more follow.
+    fn nibbles(&mut self) -> Option<u32> {
+        let mut value = 0u32;
+        loop {
+            let nibble = self.take(4)?;
+            value = value.checked_mul(8)? | nibble & 7;
+            if nibble & 8 == 0 {
+                return Some(value);
+            }
+        }
+    }
+
+    /// Moves to the start of a byte, and returns its offset.
+    fn align(&mut self) -> usize {
+        self.position = self.position.next_multiple_of(8);
+        self.position / 8
+    }
+}

@@ -1,0 +1,91 @@
+//! One module's names, whatever its format.
+
+use std::sync::Arc;
+
+use perfbridge_trace::{IlLocation, Module, ModuleKind, SourceFile, SymbolSource, Unknown};
+
+use crate::elf::ElfSymbols;
+use crate::kernel::KernelSymbols;
+use crate::search::{Opened, Search};
+use crate::{ModuleFinder, dotnet, windows};
+
+/// How much to find out about an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// The function, from symbol tables and metadata. This is cheap.
+    Names,
+    /// Also inline frames, source lines and IL offsets, from DWARF and PDBs.
+    Lines,
+}
+
+/// A line of a source file.
+pub(crate) struct Line {
+    pub(crate) file: Arc<SourceFile>,
+    pub(crate) number: u32,
+}
+
+/// A [`Location`](perfbridge_trace::Location) that is not yet part of a trace.
+pub(crate) struct Place {
+    pub(crate) function: String,
+    pub(crate) line: Option<Line>,
+    pub(crate) il: Option<IlLocation>,
+    pub(crate) assembly: Option<Arc<Module>>,
+}
+
+impl Place {
+    pub(crate) fn new(function: String) -> Self {
+        Self { function, line: None, il: None, assembly: None }
+    }
+}
+
+/// One format's way from an address to its function and whatever is inlined there.
+pub(crate) trait Resolver: Send {
+    /// Outermost first, and never empty.
+    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown>;
+}
+
+/// A resolver and the origin of its names, or the reason why there is none.
+pub(crate) type Sought = Result<Opened<Box<dyn Resolver>>, String>;
+
+impl<T: Resolver + 'static> Opened<T> {
+    pub(crate) fn boxed(self) -> Opened<Box<dyn Resolver>> {
+        Opened { content: Box::new(self.content), origin: self.origin }
+    }
+}
+
+/// The open symbol files of one module.
+pub struct ModuleSymbols(Sought);
+
+impl ModuleSymbols {
+    /// Finds the module's files and reads their indexes. Names are read only when asked for.
+    pub fn open(module: &Module, finder: &dyn ModuleFinder, detail: Detail) -> Self {
+        Self::find(&mut Search::new(module, finder), detail)
+    }
+
+    pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Self {
+        Self(match search.module.kind {
+            ModuleKind::Elf => ElfSymbols::find(search, detail).map(Opened::boxed),
+            ModuleKind::Kernel => KernelSymbols::find(search).map(Opened::boxed),
+            ModuleKind::Managed => dotnet::find(search, detail),
+            ModuleKind::Pe => windows::find(search, detail),
+            ModuleKind::Opaque => Err("it has no file that could be read".to_owned()),
+        })
+    }
+
+    /// Where the names come from, or why there are none.
+    pub fn source(&self) -> SymbolSource {
+        match &self.0 {
+            Ok(opened) => SymbolSource::Found(opened.origin.clone()),
+            Err(reason) => SymbolSource::Missing(reason.clone()),
+        }
+    }
+
+    /// The function that holds `address`: the text after the `!`.
+    pub fn name(&mut self, address: u64) -> Result<String, Unknown> {
+        self.resolve(address)?.into_iter().next().map(|place| place.function).ok_or(Unknown::NoSymbol)
+    }
+
+    pub(crate) fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+        self.0.as_mut().map_err(|_| Unknown::NoFile)?.content.resolve(address)
+    }
+}

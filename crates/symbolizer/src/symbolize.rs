@@ -1,0 +1,183 @@
+//! Fills a trace's table of symbols.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use perfbridge_trace::{
+    Frame, FrameId, IlLocation, Location, Module, ModuleId, ModuleKind, SourceFile, SourceFileId, SourceLine,
+    Symbol, SymbolSource, Trace, Unknown,
+};
+use rustc_hash::FxHashMap;
+
+use crate::dotnet::{PortablePdb, il_offset};
+use crate::module_symbols::{Line, Place};
+use crate::search::Search;
+use crate::{Detail, ModuleFinder, ModuleSymbols};
+
+/// Names the frames of `trace`, with one module's files open at a time.
+///
+/// It only ever improves the trace, so it can run again with another finder. It asks for no file of a module
+/// that has no frames, or whose frames already have all that `detail` could add.
+pub fn symbolize(trace: &mut Trace, finder: &dyn ModuleFinder, detail: Detail) {
+    for (module, frames) in addresses_by_module(trace) {
+        if frames.iter().any(|&(_, frame)| can_gain(trace, module, frame, detail)) {
+            name_addresses(trace, module, &frames, finder, detail);
+        }
+    }
+    if detail == Detail::Lines {
+        add_jit_il_offsets(trace);
+        for (assembly, frames) in il_without_lines(trace) {
+            add_il_lines(trace, assembly, &frames, finder);
+        }
+    }
+}
+
+/// Addresses are sorted, which keeps reads near each other.
+fn addresses_by_module(trace: &Trace) -> BTreeMap<ModuleId, Vec<(u64, FrameId)>> {
+    let mut modules = BTreeMap::<_, Vec<_>>::new();
+    for (id, frame) in trace.frames.iter() {
+        if let Frame::Address { module, address } = *frame {
+            modules.entry(module).or_default().push((address, id));
+        }
+    }
+    modules.values_mut().for_each(|frames| frames.sort_unstable());
+    modules
+}
+
+fn can_gain(trace: &Trace, module: ModuleId, frame: FrameId, detail: Detail) -> bool {
+    match (trace.modules[module].kind, trace.symbols.get(frame)) {
+        (ModuleKind::Opaque, _) | (_, Symbol::Unknown(Unknown::Stub)) => false,
+        (_, Symbol::Unknown(_)) => true,
+        (ModuleKind::Kernel, Symbol::Known(_)) => false,
+        (_, Symbol::Known(chain)) => {
+            detail == Detail::Lines
+                && chain.iter().all(|location| location.source.is_none() && location.il.is_none())
+        }
+    }
+}
+
+/// Orders what may be known of one address.
+fn worth(symbol: &Symbol) -> (u8, bool, bool, usize) {
+    match symbol {
+        Symbol::Unknown(Unknown::NotSought) => (0, false, false, 0),
+        Symbol::Unknown(Unknown::NoFile) => (1, false, false, 0),
+        Symbol::Unknown(Unknown::NoSymbol) => (2, false, false, 0),
+        Symbol::Unknown(Unknown::Stub) => (3, false, false, 0),
+        Symbol::Known(chain) => {
+            let has_line = chain.iter().any(|location| location.source.is_some());
+            (4, has_line, chain.iter().any(|location| location.il.is_some()), chain.len())
+        }
+    }
+}
+
+fn name_addresses(
+    trace: &mut Trace,
+    id: ModuleId,
+    frames: &[(u64, FrameId)],
+    finder: &dyn ModuleFinder,
+    detail: Detail,
+) {
+    let mut search = Search::new(&trace.modules[id], finder);
+    let mut symbols = ModuleSymbols::find(&mut search, detail);
+    let mut importer = Importer::default();
+    let mut gained_a_name = false;
+    for &(address, frame) in frames {
+        let symbol = match symbols.resolve(address) {
+            Ok(places) => {
+                Symbol::Known(places.into_iter().map(|place| importer.location(trace, place)).collect())
+            }
+            Err(reason) => Symbol::Unknown(reason),
+        };
+        if worth(&symbol) > worth(trace.symbols.get(frame)) {
+            gained_a_name |= matches!(symbol, Symbol::Known(_));
+            trace.symbols.set(frame, symbol);
+        }
+    }
+
+    let module = &mut trace.modules[id];
+    *module = search.module;
+    match (&module.symbols, symbols.source()) {
+        (SymbolSource::NotSought, source) | (SymbolSource::Missing(_), source @ SymbolSource::Found(_)) => {
+            module.symbols = source;
+        }
+        (_, source) if gained_a_name => module.symbols = source,
+        _ => {}
+    }
+}
+
+fn add_jit_il_offsets(trace: &mut Trace) {
+    for (id, frame) in trace.frames.iter() {
+        if let Frame::Jit { code, offset } = *frame
+            && let code = &trace.code[code]
+            && let Some(token) = code.token
+            && let Some(offset) = il_offset(&code.il_map, offset)
+            && trace.symbols.locations(id).is_empty()
+        {
+            let location =
+                Location { il: Some(IlLocation { token, offset }), ..Location::new(code.function) };
+            trace.symbols.set(id, Symbol::Known([location].into()));
+        }
+    }
+}
+
+fn il_without_lines(trace: &Trace) -> BTreeMap<ModuleId, Vec<(FrameId, Location)>> {
+    let mut assemblies = BTreeMap::<_, Vec<_>>::new();
+    for (frame, _) in trace.frames.iter() {
+        if let [location @ Location { il: Some(_), source: None, .. }] = *trace.symbols.locations(frame)
+            && let Some(assembly) = location.assembly.or(trace.frame_module(frame))
+        {
+            assemblies.entry(assembly).or_default().push((frame, location));
+        }
+    }
+    assemblies
+}
+
+fn add_il_lines(trace: &mut Trace, id: ModuleId, frames: &[(FrameId, Location)], finder: &dyn ModuleFinder) {
+    let mut search = Search::new(&trace.modules[id], finder);
+    let pdb = PortablePdb::find(&mut search);
+    trace.modules[id] = search.module;
+    let Some(mut pdb) = pdb else { return };
+    let mut importer = Importer::default();
+    for &(frame, location) in frames {
+        let source = location.il.and_then(|il| pdb.line(il)).map(|line| importer.line(trace, line));
+        trace.symbols.set(frame, Symbol::Known([Location { source, ..location }].into()));
+    }
+}
+
+/// Moves places into a trace's tables.
+#[derive(Default)]
+struct Importer {
+    /// By path, which spares hashing an embedded text for each line.
+    files: FxHashMap<String, (Arc<SourceFile>, SourceFileId)>,
+    assemblies: FxHashMap<String, ModuleId>,
+}
+
+impl Importer {
+    fn location(&mut self, trace: &mut Trace, place: Place) -> Location {
+        Location {
+            function: trace.texts.intern_ref(place.function.as_str()),
+            source: place.line.map(|line| self.line(trace, line)),
+            il: place.il,
+            assembly: place.assembly.map(|assembly| self.assembly(trace, &assembly)),
+        }
+    }
+
+    fn line(&mut self, trace: &mut Trace, Line { file, number }: Line) -> SourceLine {
+        let known = self.files.get(&file.path).filter(|(known, _)| known.checksum == file.checksum);
+        let file = known.map(|&(_, id)| id).unwrap_or_else(|| {
+            let id = trace.source_files.intern(SourceFile::clone(&file));
+            self.files.insert(file.path.clone(), (file, id));
+            id
+        });
+        SourceLine { file, line: number }
+    }
+
+    fn assembly(&mut self, trace: &mut Trace, assembly: &Module) -> ModuleId {
+        *self.assemblies.entry(assembly.name.clone()).or_insert_with(|| {
+            let is_same =
+                |module: &Module| module.name == assembly.name && module.identity == assembly.identity;
+            let known = trace.modules.iter().find(|(_, module)| is_same(module)).map(|(id, _)| id);
+            known.unwrap_or_else(|| trace.modules.push(assembly.clone()))
+        })
+    }
+}
