@@ -2,7 +2,7 @@
 
 use crate::bytes::Reader;
 
-const NANOSECONDS: i64 = 1_000_000_000;
+const DAY: i64 = 86_400_000_000_000;
 
 /// Reads a `SYSTEMTIME` as nanoseconds since 1970. The inner `None` is a date out of range.
 pub(crate) fn read_system_time(reader: &mut Reader<'_>) -> Option<Option<i64>> {
@@ -11,9 +11,45 @@ pub(crate) fn read_system_time(reader: &mut Reader<'_>) -> Option<Option<i64>> {
         *part = i64::from(reader.u16()?);
     }
     let [year, month, _weekday, day, hour, minute, second, millisecond] = parts;
+    let days = days_since_1970(year, month, day);
+    let milliseconds = (((days * 24 + hour) * 60 + minute) * 60 + second) * 1000 + millisecond;
+    Some(milliseconds.checked_mul(1_000_000))
+}
+
+/// A `FILETIME`, which counts hundreds of nanoseconds from 1601, as nanoseconds since 1970.
+pub fn from_file_time(ticks: i64) -> Option<i64> {
+    ticks.checked_sub(116_444_736_000_000_000)?.checked_mul(100)
+}
+
+/// Nanoseconds since 1970 as `2024-02-29T23:59:59.123Z`.
+pub fn iso_8601(time: i64) -> String {
+    let (days, milliseconds) = (time.div_euclid(DAY), time.rem_euclid(DAY) / 1_000_000);
+    let is_past = |year, month| days_since_1970(year, month, 1) <= days;
+    let year = (1600..=1972 + days / 365).rev().find(|&year| is_past(year, 1)).unwrap_or(1600);
+    let month = (1..=12).rev().find(|&month| is_past(year, month)).unwrap_or(1);
+    let day = days - days_since_1970(year, month, 1) + 1;
+    let (hour, minute) = (milliseconds / 3_600_000, milliseconds / 60_000 % 60);
+    let second = (milliseconds % 60_000) as f64 / 1000.0;
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:06.3}Z")
+}
+
+fn days_since_1970(year: i64, month: i64, day: i64) -> i64 {
     // Counting years from March puts the leap day last.
     let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
-    let days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 719_469;
-    let milliseconds = (((days * 24 + hour) * 60 + minute) * 60 + second) * 1000 + millisecond;
-    Some(milliseconds.checked_mul(NANOSECONDS / 1000))
+    365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 719_469
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dates_agree_with_the_unix_clock() {
+        let leap_day = [2024u16, 2, 4, 29, 23, 59, 59, 123].map(u16::to_le_bytes).concat();
+        let time = read_system_time(&mut Reader::new(&leap_day)).flatten().unwrap();
+        assert_eq!(time, 1_709_251_199_123_000_000);
+        assert_eq!(iso_8601(time), "2024-02-29T23:59:59.123Z");
+        assert_eq!(iso_8601(-1), "1969-12-31T23:59:59.999Z");
+        assert_eq!(iso_8601(i64::MIN), "1677-09-21T00:12:43.145Z");
+    }
 }

@@ -1,10 +1,13 @@
 //! One event, whichever kind of file it came from.
 
+use std::fmt;
+
 use perfbridge_trace::Guid;
+use perfbridge_trace::terminal::printable;
 
-use crate::ClrEvent;
+use crate::{ClrEvent, Fields, manifest};
 
-/// An event, borrowed from its source.
+/// An event, borrowed from its source. Its `Display` is its name and its fields, on one line that is safe to print.
 #[derive(Clone, Copy, Debug)]
 pub struct Event<'a> {
     /// Nanoseconds on the source's own clock, which on Linux is `CLOCK_MONOTONIC`.
@@ -31,9 +34,20 @@ impl<'a> Event<'a> {
     pub fn clr(&self) -> Option<ClrEvent<'a>> {
         ClrEvent::decode(self)
     }
+
+    /// Its fields. Bytes whose layout is unknown come last, in hex, as the field `data`.
+    pub fn fields(&self) -> Fields<'a> {
+        Fields::decode(self)
+    }
 }
 
-/// What all events of one kind share.
+impl fmt::Display for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(format!("{} {}", self.metadata, self.fields()).trim_end()))
+    }
+}
+
+/// What all events of one kind share. Its `Display` is `Provider/Name`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventType {
     /// Who writes it.
@@ -49,9 +63,19 @@ pub struct EventType {
 }
 
 impl EventType {
-    /// An event that is known by its number alone.
+    /// An event that does not describe itself. The runtime's common events get their names and layouts.
     pub fn numbered(provider: Provider, id: u32, version: u32) -> Self {
-        Self { provider, id, version, name: String::new(), fields: Vec::new() }
+        let (name, fields) = manifest::describe(&provider, id).unwrap_or_default();
+        Self { provider, id, version, name, fields }
+    }
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.as_str() {
+            "" => write!(f, "{}/EventID({})", self.provider.name(), self.id),
+            name => write!(f, "{}/{name}", self.provider.name()),
+        }
     }
 }
 
@@ -112,6 +136,8 @@ pub enum FieldType {
     Unsigned(u8),
     /// An unsigned integer that reads best in hex.
     Hex(u8),
+    /// A `u32` that picks one of these names.
+    Choice(&'static [&'static str]),
     /// An IEEE 754 number.
     Float(u8),
     /// One unit of UTF-8 or UTF-16.
@@ -138,6 +164,8 @@ pub enum FieldType {
     Struct(Vec<Field>),
     /// Elements after their count, a `u16`.
     Array(Box<FieldType>),
+    /// Elements, as many as the field before says.
+    CountedArray(Box<FieldType>),
     /// So many elements.
     FixedArray(u16, Box<FieldType>),
     /// Elements elsewhere in the payload: a `u16` offset from the end of this field, and a `u16` size.

@@ -1,7 +1,7 @@
 //! Real .NET runtimes, and the apps in `tests/apps`.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::{Missing, repository};
@@ -49,6 +49,14 @@ impl App {
         }
         command
     }
+}
+
+/// Makes the runtime write the events of the comma-separated `providers` to `file`, from its start to its exit.
+pub fn with_event_pipe<'a>(command: &'a mut Command, providers: &str, file: &Path) -> &'a mut Command {
+    command
+        .env("COMPlus_EnableEventPipe", "1")
+        .env("COMPlus_EventPipeConfig", providers)
+        .env("COMPlus_EventPipeOutputPath", file)
 }
 
 /// Runs one of the project's scripts, for the path that it prints.

@@ -4,11 +4,11 @@ use perfbridge_trace::{Module, ModuleId, ModuleKind, SymbolSource, Trace};
 use rustc_hash::FxHashMap;
 
 use super::tenure::{Seen, Tenures};
-use crate::Assembly;
+use crate::ClrEvent;
 
 #[derive(Debug, Default)]
-pub(super) struct Assemblies {
-    known: Vec<Known>,
+pub(crate) struct Assemblies {
+    pub(super) known: Vec<Known>,
     by_path: FxHashMap<(String, Option<[u8; 16]>), usize>,
     /// The first assembly to have each id, or `None` once another has had it too.
     only_owner: FxHashMap<u64, Option<usize>>,
@@ -18,21 +18,30 @@ pub(super) struct Assemblies {
 #[derive(Debug)]
 pub(super) struct Known {
     pub(super) module: Module,
-    pub(super) has_ngen_image: bool,
+    pub(super) native_path: String,
     in_trace: Option<ModuleId>,
 }
 
 impl Assemblies {
-    pub(super) fn record(&mut self, time: u64, seen: Seen, assembly: &Assembly<'_>) {
+    pub(crate) fn observe(&mut self, time: u64, event: &ClrEvent<'_>) {
+        let (seen, assembly) = match event {
+            ClrEvent::ModuleLoad(assembly) => (Seen::Arriving, assembly),
+            ClrEvent::ModuleUnload(assembly) => (Seen::Leaving, assembly),
+            ClrEvent::ModuleRundown(assembly) => (Seen::Present, assembly),
+            _ => return,
+        };
         let module = assembly.to_module();
         let key = (module.path.clone(), module.identity.il_pdb.as_ref().map(|pdb| pdb.guid.0));
         let index = *self.by_path.entry(key).or_insert_with(|| {
-            let has_ngen_image = assembly.native_path.to_string().to_lowercase().contains(".ni.");
-            self.known.push(Known { module, has_ngen_image, in_trace: None });
+            self.known.push(Known { module, native_path: assembly.native_path.to_string(), in_trace: None });
             self.known.len() - 1
         });
         self.only_owner.entry(assembly.id).or_insert(Some(index)).take_if(|first| *first != index);
         self.tenures.record(time, seen, assembly.id, 1, index);
+    }
+
+    pub(crate) fn name(&mut self, id: u64, time: u64) -> Option<&str> {
+        self.get(id, time).map(|known| known.module.name.as_str())
     }
 
     pub(super) fn get(&mut self, id: u64, time: u64) -> Option<&mut Known> {

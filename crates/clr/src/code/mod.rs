@@ -5,10 +5,10 @@ mod tenure;
 
 use std::ops::Range;
 
-use perfbridge_trace::{CodeId, Frame, FrameId, IlMapEntry, JitCode, TextId, Texts, Tier, Trace};
+use perfbridge_trace::{CodeId, Frame, FrameId, IlMapEntry, JitCode, Module, TextId, Texts, Tier, Trace};
 use rustc_hash::FxHashMap;
 
-use self::assemblies::Assemblies;
+pub(crate) use self::assemblies::Assemblies;
 use self::tenure::{Seen, Tenures};
 use crate::{ClrEvent, Method};
 
@@ -72,9 +72,6 @@ impl ManagedCode {
             ClrEvent::MethodLoad(method) => self.record(time, thread, Seen::Arriving, method),
             ClrEvent::MethodUnload(method) => self.record(time, thread, Seen::Leaving, method),
             ClrEvent::MethodRundown(method) => self.record(time, thread, Seen::Present, method),
-            ClrEvent::ModuleLoad(assembly) => self.assemblies.record(time, Seen::Arriving, assembly),
-            ClrEvent::ModuleUnload(assembly) => self.assemblies.record(time, Seen::Leaving, assembly),
-            ClrEvent::ModuleRundown(assembly) => self.assemblies.record(time, Seen::Present, assembly),
             ClrEvent::IlMap(part) => {
                 if let Some(Pairing::AwaitsMap { body, is_first_part }) = self.pairings.get_mut(&thread)
                     && body.method == part.method
@@ -95,7 +92,7 @@ impl ManagedCode {
                     self.pairings.insert(thread, Pairing::AwaitsBody { method: part.method, map });
                 }
             },
-            _ => {}
+            _ => self.assemblies.observe(time, event),
         }
     }
 
@@ -110,9 +107,9 @@ impl ManagedCode {
         }
     }
 
-    /// The name of the assembly that had the runtime's id `module` at `time`.
-    pub fn assembly_name(&mut self, module: u64, time: u64) -> Option<&str> {
-        self.assemblies.get(module, time).map(|known| known.module.name.as_str())
+    /// Every assembly that was reported, with its NGEN image's path if it has one.
+    pub fn assemblies(&self) -> impl Iterator<Item = (&Module, &str)> {
+        self.assemblies.known.iter().map(|known| (&known.module, known.native_path.as_str()))
     }
 
     fn record(&mut self, time: u64, thread: u64, seen: Seen, method: &Method<'_>) {
@@ -169,7 +166,9 @@ impl ManagedCode {
         Some(*details.in_trace.get_or_insert_with(|| {
             let assembly = self.assemblies.get(body.module, time);
             let is_ngen = details.tier == Some(Tier::ReadyToRun)
-                && assembly.as_ref().is_some_and(|assembly| assembly.has_ngen_image);
+                && assembly
+                    .as_ref()
+                    .is_some_and(|assembly| assembly.native_path.to_lowercase().contains(".ni."));
             let mut il_map = std::mem::take(&mut details.il_map);
             il_map.sort_by_key(|entry| entry.native);
             let code = JitCode {

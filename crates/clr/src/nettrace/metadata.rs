@@ -27,7 +27,7 @@ pub(super) fn read_v6(row: &mut Reader<'_>) -> Option<(u32, EventType)> {
 
 /// The runtime leaves the names and fields of its own events out.
 fn described(mut kind: EventType, name: String, fields: Option<Vec<Field>>) -> EventType {
-    if kind.name.is_empty() {
+    if !name.is_empty() {
         kind.name = name;
     }
     if let Some(fields) = fields.filter(|fields| !fields.is_empty()) {

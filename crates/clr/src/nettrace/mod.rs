@@ -58,6 +58,14 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// Calls `each` for every event of a stream that is over, whether or not it was cut off.
+    pub fn read_all(bytes: &[u8], mut each: impl FnMut(&Event<'_>)) -> Result<Self, Error> {
+        let mut parser = Self::default();
+        parser.feed(bytes, &mut each)?;
+        parser.salvage(each);
+        Ok(parser)
+    }
+
     /// Calls `each` for the events of every block that `bytes` completes. After an error, stop feeding.
     pub fn feed(&mut self, mut bytes: &[u8], mut each: impl FnMut(&Event<'_>)) -> Result<(), Error> {
         while !self.is_finished() {

@@ -3,4 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a test's helper fails by panicking")]
 
 mod code;
+mod fields;
+mod import;
+mod record;
 mod recording;
+mod watch;
