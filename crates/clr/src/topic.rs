@@ -138,7 +138,7 @@ impl Topic {
             // The second makes an activity id follow each request from thread to thread.
             Self::Requests => vec![
                 Subscription::new(HOSTING, Subscription::ALL_KEYWORDS, 4),
-                Subscription::new("System.Threading.Tasks.TplEventSource", 0x80, 1),
+                Subscription::new("System.Threading.Tasks.TplEventSource", 0x80, 4),
             ],
         }
     }
