@@ -18,6 +18,15 @@ pub struct Image {
     pub file: SharedFile,
 }
 
+impl Image {
+    /// The address and content of an ELF section, if it has one of this name and of at most `max_size` bytes.
+    pub fn elf_section(&self, name: &str, max_size: u64) -> Option<(u64, Vec<u8>)> {
+        let elf = Elf::parse(&self.file).ok()?;
+        let section = elf.section(name).filter(|section| section.size <= max_size)?;
+        Some((section.address, elf.read(section).ok()?))
+    }
+}
+
 /// A run of a file's bytes, and the address at which the module has them.
 #[derive(Clone, Copy)]
 pub(crate) struct Extent {

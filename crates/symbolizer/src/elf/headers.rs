@@ -32,7 +32,7 @@ pub(crate) struct Section {
     pub(crate) size: u64,
     pub(super) name: String,
     pub(super) offset: u64,
-    pub(super) address: u64,
+    pub(crate) address: u64,
     pub(super) link: usize,
     pub(super) entry_size: u64,
     pub(super) is_code: bool,
