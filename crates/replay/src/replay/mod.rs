@@ -1,0 +1,163 @@
+//! Applies records in time order.
+
+mod lifetimes;
+mod samples;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use perfbridge_symbolizer::SharedFile;
+use perfbridge_trace::{Capture, ModuleId, ProcessId, Quality, ThreadId, Trace};
+use perfbridge_unwind::{Architecture, Walker};
+use rustc_hash::FxHashMap;
+
+use self::samples::Queued;
+use crate::images::Images;
+use crate::process::LiveProcess;
+use crate::sites::SiteFrame;
+use crate::{Machine, Mapping, Record, RecordKind, Task};
+
+/// What is the same for every record.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The processor.
+    pub architecture: Architecture,
+    /// The capture's start, on the records' clock.
+    pub origin: u64,
+    /// The kernel's `_text`. Without it kernel addresses cannot be named, and are dropped.
+    pub kernel_text: Option<u64>,
+    /// `kernel.perf_event_max_stack`.
+    pub max_chain: usize,
+}
+
+/// Something that the replay's owner may want to act on. Rows of modules and frames are only ever appended.
+pub enum Change {
+    /// This row was added or edited.
+    Process(ProcessId),
+    /// This row was added or edited.
+    Thread(ThreadId),
+    /// This module was added, and this is its file.
+    ModuleOpened(ModuleId, SharedFile),
+    /// The process with this pid has the .NET runtime.
+    LoadedDotnet(u32),
+    /// The process with this pid announced a jitdump, by mapping it.
+    MappedJitDump(u32, Mapping),
+    /// The process with this pid was sampled, for the first time, in code that no file holds.
+    RanGeneratedCode(u32),
+}
+
+/// The state of a machine's processes, as far as the records have come.
+pub struct Replay {
+    /// The tables that the samples refer to. Samples themselves come from [`Replay::next_sample`].
+    pub trace: Trace,
+    /// What has changed since this was last emptied.
+    pub changes: Vec<Change>,
+    settings: Settings,
+    processes: FxHashMap<u32, LiveProcess>,
+    /// Threads that have ended, and when. They are kept a while, since a thread is still sampled as it exits.
+    ended: VecDeque<(u64, Task)>,
+    /// When records were last lost. A process not checked since may have changed unseen.
+    last_loss: Option<u64>,
+    images: Images,
+    kernel: Option<ModuleId>,
+    walker: Walker,
+    scratch: Vec<SiteFrame>,
+    queue: VecDeque<Queued>,
+    waiting_bytes: usize,
+}
+
+impl Replay {
+    /// A replay of a machine of which nothing is known yet.
+    pub fn new(capture: Capture, settings: Settings) -> Self {
+        Self {
+            trace: Trace::new(capture),
+            changes: Vec::new(),
+            settings,
+            processes: FxHashMap::default(),
+            ended: VecDeque::new(),
+            last_loss: None,
+            images: Images::default(),
+            kernel: None,
+            walker: Walker::default(),
+            scratch: Vec::new(),
+            queue: VecDeque::new(),
+            waiting_bytes: 0,
+        }
+    }
+
+    /// Records start to flow at `origin`. What was discovered before may have changed since, unseen.
+    pub fn begin(&mut self, origin: u64) {
+        self.settings.origin = origin;
+        self.processes.values_mut().for_each(|process| process.checked = None);
+    }
+
+    /// Applies the next record.
+    pub fn apply(&mut self, record: Record, machine: &mut dyn Machine) {
+        let now = record.time.saturating_sub(self.settings.origin);
+        self.bury_ended(now, machine);
+        match record.kind {
+            RecordKind::Sample(_) if !is_visible(record.task) => self.quality().foreign_samples += 1,
+            RecordKind::Sample(raw) => {
+                self.sample(now, (record.event, record.task, record.cpu), raw, machine)
+            }
+            RecordKind::Map(pid, mapping) if is_visible(Task { pid, tid: pid }) => {
+                self.map(now, pid, mapping, machine)
+            }
+            RecordKind::Rename(task, name) if is_visible(task) => self.rename(now, task, name, machine),
+            RecordKind::Exec(task, name) if is_visible(task) => self.exec(now, task, name, machine),
+            RecordKind::Fork { parent, child } if is_visible(child) => self.fork(now, parent, child, machine),
+            RecordKind::Exit(task) => self.exit(now, task),
+            RecordKind::Lost(count) => {
+                self.quality().lost_samples = self.quality().lost_samples.saturating_add(count);
+                self.last_loss = Some(now);
+            }
+            RecordKind::Throttled => self.quality().throttled += 1,
+            _ => {}
+        }
+    }
+
+    /// The capture's counts of what fell short.
+    pub fn quality(&mut self) -> &mut Quality {
+        &mut self.trace.captures[Trace::only_capture()].quality
+    }
+
+    /// The pids of the processes that are known and have not ended.
+    pub fn live_pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().filter(|(_, process)| process.facts.end.is_none()).map(|(&pid, _)| pid)
+    }
+
+    /// The row of the process that has `pid` now, added if it has none yet.
+    pub fn process_row(&mut self, pid: u32) -> Option<ProcessId> {
+        Some(self.processes.get_mut(&pid)?.row(&mut self.trace, &mut self.changes))
+    }
+
+    /// Says whether [`add_method`](Self::add_method) will be told of the process's methods. If so, a sample in
+    /// unknown JIT code waits a moment for them.
+    pub fn expect_methods(&mut self, process: ProcessId, expected: bool) {
+        if let Some(live) = self.live(process) {
+            live.space.expects_methods = expected;
+        }
+    }
+
+    /// A managed method was compiled to `range`. Its prolog tells how to leave its frames.
+    pub fn add_method(&mut self, process: ProcessId, range: Range<u64>) {
+        if let Some(live) = self.live(process).filter(|_| !range.is_empty()) {
+            live.space.add_method(range);
+        }
+    }
+
+    /// Whether callers were found in code that neither a file nor a reported method explains.
+    pub fn has_unexplained_code(&mut self, process: ProcessId) -> bool {
+        self.live(process).is_some_and(|live| live.space.has_unexplained_code)
+    }
+
+    fn live(&mut self, process: ProcessId) -> Option<&mut LiveProcess> {
+        let pid = self.trace.processes.get(process)?.pid?;
+        self.processes.get_mut(&pid).filter(|live| live.row == Some(process))
+    }
+}
+
+/// The kernel gives pid 0 to processes of other pid namespaces, and -1 to those that are all but gone.
+fn is_visible(task: Task) -> bool {
+    ![0, u32::MAX].contains(&task.pid) && task.tid != u32::MAX
+}

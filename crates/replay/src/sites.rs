@@ -1,0 +1,236 @@
+//! What lies at each code address of one process: its frame, and how to get to its caller.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
+use std::ops::Range;
+use std::sync::Arc;
+
+use perfbridge_trace::{Frame, ModuleId, Trace};
+use perfbridge_unwind::{Architecture, CODE_WINDOW, Code, CodeAddress, Method, PROLOG_WINDOW, Rule, Site};
+use rustc_hash::FxHashMap;
+
+use crate::images::{FileId, Images, ModuleCode, Unwinding};
+use crate::mappings::Mappings;
+use crate::{Change, Machine, Mapping, RawFrame};
+
+/// Past this many addresses a process's cache starts afresh, so that it cannot grow with the capture.
+const MAX_SITES: usize = 28_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SiteFrame {
+    pub(crate) raw: RawFrame,
+    /// It is JIT memory of no known method, and the runtime's event for one may be on its way.
+    pub(crate) is_provisional: bool,
+}
+
+/// One process's code.
+#[derive(Default)]
+pub(crate) struct AddressSpace {
+    /// Shared with forked children until one side maps something.
+    mappings: Arc<Mappings>,
+    /// The end of each JIT-compiled method, by its start.
+    methods: BTreeMap<u64, u64>,
+    /// The runtime is reporting its methods, so JIT memory outside them is glue.
+    pub(crate) expects_methods: bool,
+    pub(crate) has_unexplained_code: bool,
+    ran_generated_code: bool,
+    files: FxHashMap<(Arc<str>, u64), Option<FileId>>,
+    sites: FxHashMap<CodeAddress, Site<SiteFrame>>,
+    /// The looked-up addresses of the sites in generated code, to find those that a new method outdates.
+    generated_sites: BTreeSet<u64>,
+    call_bytes: FxHashMap<u64, Option<[u8; 8]>>,
+}
+
+impl AddressSpace {
+    pub(crate) fn forked(&self) -> Self {
+        Self { mappings: Arc::clone(&self.mappings), files: self.files.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn would_replace(&self, mapping: &Mapping) -> bool {
+        self.mappings.would_replace(mapping)
+    }
+
+    pub(crate) fn map(&mut self, mapping: Mapping) {
+        if self.would_replace(&mapping) {
+            self.forget_sites();
+        }
+        // The file may have been rewritten in place since it was last mapped.
+        if self.files.remove(&(Arc::clone(&mapping.path), mapping.inode)).is_some() {
+            self.forget_sites();
+        }
+        Arc::make_mut(&mut self.mappings).insert(mapping);
+    }
+
+    pub(crate) fn add_method(&mut self, range: Range<u64>) {
+        let overlapping = self.methods.range(..range.end).rev().take_while(|&(_, &end)| end > range.start);
+        for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
+            self.methods.remove(&start);
+        }
+        self.methods.insert(range.start, range.end);
+        for address in self.generated_sites.extract_if(range, |_| true) {
+            self.sites.remove(&CodeAddress::Instruction(address));
+            self.sites.remove(&CodeAddress::Return(address.saturating_add(1)));
+        }
+    }
+
+    /// No method has been reported for this frame in time, so later samples do not wait for one.
+    pub(crate) fn settle(&mut self, frame: RawFrame) {
+        let address = frame.address.map_or(0, NonZeroU64::get);
+        let as_caller = CodeAddress::Return(address.saturating_add(1));
+        self.has_unexplained_code |= self.sites.contains_key(&as_caller);
+        for key in [CodeAddress::Instruction(address), as_caller] {
+            self.sites.entry(key).and_modify(|site| site.frame.is_provisional = false);
+        }
+    }
+
+    fn forget_sites(&mut self) {
+        self.sites.clear();
+        self.generated_sites.clear();
+        self.call_bytes.clear();
+    }
+
+    fn method_at(&self, address: u64) -> Option<Range<u64>> {
+        let (&start, &end) = self.methods.range(..=address).next_back()?;
+        (address < end).then_some(start..end)
+    }
+}
+
+/// An [`AddressSpace`] with all that it takes to learn a new address.
+pub(crate) struct Explorer<'a> {
+    pub(crate) pid: u32,
+    pub(crate) architecture: Architecture,
+    pub(crate) space: &'a mut AddressSpace,
+    pub(crate) images: &'a mut Images,
+    pub(crate) trace: &'a mut Trace,
+    pub(crate) changes: &'a mut Vec<Change>,
+    pub(crate) machine: &'a mut dyn Machine,
+}
+
+impl Code for Explorer<'_> {
+    type Frame = SiteFrame;
+
+    #[inline]
+    fn site(&mut self, address: CodeAddress) -> Option<&Site<SiteFrame>> {
+        if !self.space.sites.contains_key(&address) {
+            self.learn(address);
+        }
+        self.space.sites.get(&address)
+    }
+
+    fn bytes_before(&mut self, address: u64) -> Option<[u8; 8]> {
+        self.space.mappings.at(address)?;
+        *self.space.call_bytes.entry(address).or_insert_with(|| {
+            let mut bytes = [0; 8];
+            (self.machine.read_code(self.pid, address.checked_sub(8)?, &mut bytes) == 8).then_some(bytes)
+        })
+    }
+}
+
+impl Explorer<'_> {
+    #[cold]
+    fn learn(&mut self, address: CodeAddress) {
+        let Some(mapping) = self.space.mappings.at(address.for_lookup()).cloned() else { return };
+        if self.space.sites.len() + self.space.call_bytes.len() >= MAX_SITES {
+            self.space.forget_sites();
+        }
+        let site =
+            self.site_in_file(&mapping, address).unwrap_or_else(|| self.site_without_file(&mapping, address));
+        self.space.sites.insert(address, site);
+    }
+
+    fn site_in_file(&mut self, mapping: &Mapping, address: CodeAddress) -> Option<Site<SiteFrame>> {
+        if mapping.is_generated() {
+            return None;
+        }
+        let file =
+            (*self.space.files.entry((Arc::clone(&mapping.path), mapping.inode)).or_insert_with(|| {
+                let (key, file) = self.machine.open(self.pid, mapping)?;
+                self.images.add(key, file, mapping)
+            }))?;
+        let file_offset = (address.for_lookup() - mapping.range.start).checked_add(mapping.file_offset)?;
+        let (module, relative) =
+            self.images.locate((file, file_offset), self.architecture, self.trace, self.changes)?;
+
+        let (rule, runtime_may_know) = match &module.unwinding {
+            Unwinding::Native(table) => (table.as_ref().and_then(|table| table.rule(relative)), false),
+            Unwinding::Managed(_) => {
+                (Some(precompiled_rule(self.architecture, module, relative, address)), true)
+            }
+        };
+        // A program with no table at all, as Go's are, chains every frame up to its own first.
+        let starts_threads = module.starts_threads || matches!(module.unwinding, Unwinding::Native(None));
+        let id = module.id;
+        let rule = rule.unwrap_or_else(|| self.undescribed_rule(address));
+        let frame = self.frame(id, relative, runtime_may_know.then_some(address));
+        Some(Site { frame, rule, starts_threads })
+    }
+
+    fn site_without_file(&mut self, mapping: &Mapping, address: CodeAddress) -> Site<SiteFrame> {
+        let module = self.images.opaque(mapping, self.trace);
+        let mut frame = self.frame(module, 0, Some(address));
+        self.space.generated_sites.insert(address.for_lookup());
+        if mapping.is_generated() && !std::mem::replace(&mut self.space.ran_generated_code, true) {
+            self.changes.push(Change::RanGeneratedCode(self.pid));
+        }
+
+        let rule = if let Some(range) = self.space.method_at(address.for_lookup()) {
+            let prolog = self.read::<PROLOG_WINDOW>(range.start);
+            let is_innermost = matches!(address, CodeAddress::Instruction(_));
+            let ahead = if is_innermost { self.read::<CODE_WINDOW>(address.value()) } else { Vec::new() };
+            Rule::managed(
+                self.architecture,
+                &Method { range, prolog: &prolog, is_funclet: false },
+                address,
+                &ahead,
+            )
+        } else {
+            self.space.has_unexplained_code |= !mapping.is_generated();
+            frame.is_provisional = self.space.expects_methods && mapping.is_generated();
+            if frame.is_provisional && !self.space.methods.is_empty() {
+                Rule::stub(self.architecture, address)
+            } else {
+                self.undescribed_rule(address)
+            }
+        };
+        Site { frame, rule, starts_threads: false }
+    }
+
+    fn frame(&mut self, module: ModuleId, relative: u64, in_process: Option<CodeAddress>) -> SiteFrame {
+        let frame = self.trace.frames.intern(Frame::Address { module, address: relative });
+        let address = in_process.and_then(|address| NonZeroU64::new(address.for_lookup()));
+        SiteFrame { raw: RawFrame { frame, address }, is_provisional: false }
+    }
+
+    fn undescribed_rule(&mut self, address: CodeAddress) -> Rule {
+        Rule::undescribed(self.architecture, address, &self.read::<CODE_WINDOW>(address.value()))
+    }
+
+    fn read<const LENGTH: usize>(&mut self, address: u64) -> Vec<u8> {
+        let mut bytes = [0; LENGTH];
+        let length = self.machine.read_code(self.pid, address, &mut bytes);
+        bytes[..length].to_vec()
+    }
+}
+
+/// The rule for ReadyToRun code, read from the file so that it also works once the process is gone.
+fn precompiled_rule(architecture: Architecture, module: &ModuleCode, rva: u64, address: CodeAddress) -> Rule {
+    let Unwinding::Managed(Some(functions)) = &module.unwinding else { return Rule::FRAME_POINTER };
+    let Some(function) = u32::try_from(rva).ok().and_then(|rva| functions.function_at(rva)) else {
+        return Rule::stub(architecture, address);
+    };
+    let start = address.for_lookup().wrapping_sub(rva - u64::from(function.begin));
+    let range = start..start.wrapping_add((function.end - function.begin).into());
+    let read = |from: u64, length: usize| {
+        let offset = function.file_offset.saturating_add(from.wrapping_sub(start));
+        let mut bytes = vec![0; length.min(range.end.saturating_sub(from) as usize)];
+        module.file.read_exact_at(&mut bytes, offset).map(|()| bytes).unwrap_or_default()
+    };
+    let prolog = read(start, PROLOG_WINDOW);
+    let ahead = if let CodeAddress::Instruction(ip) = address { read(ip, CODE_WINDOW) } else { Vec::new() };
+    Rule::managed(
+        architecture,
+        &Method { range, prolog: &prolog, is_funclet: function.is_funclet },
+        address,
+        &ahead,
+    )
+}

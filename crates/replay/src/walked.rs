@@ -1,0 +1,37 @@
+//! Samples after the walk.
+
+use std::num::NonZeroU64;
+
+use perfbridge_trace::{FrameId, ThreadId};
+
+/// A frame whose name may yet come from a runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RawFrame {
+    /// The frame as far as the address space tells.
+    pub frame: FrameId,
+    /// The address to look up in the runtime's events or perf map, should `frame` get no name.
+    pub address: Option<NonZeroU64>,
+}
+
+impl From<FrameId> for RawFrame {
+    fn from(frame: FrameId) -> Self {
+        Self { frame, address: None }
+    }
+}
+
+/// A sample with its stack, and nothing of the stack's memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Walked {
+    /// Nanoseconds from the capture's start.
+    pub time: u64,
+    /// The id of the event that took it.
+    pub event: u64,
+    /// How much of that event it stands for.
+    pub period: Option<u64>,
+    /// The thread.
+    pub thread: ThreadId,
+    /// The CPU.
+    pub cpu: Option<u16>,
+    /// Root first, starting with `BROKEN` if the walk fell short.
+    pub frames: Vec<RawFrame>,
+}
