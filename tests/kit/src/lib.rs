@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 pub mod dotnet;
+pub mod perfview;
 mod process;
 mod requirements;
 

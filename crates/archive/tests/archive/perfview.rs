@@ -2,9 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
-use std::process::Command;
-
-use perfbridge_testkit::{Missing, fixture, require};
+use perfbridge_testkit::perfview::{self, ShownStack};
+use perfbridge_testkit::{Missing, require};
 use perfbridge_trace::{Trace, Unit, ViewKind};
 
 use crate::traces::{MS, add, bursts, empty, stored, thread};
@@ -14,13 +13,8 @@ fn shown(trace: &Trace) -> Result<Vec<String>, Missing> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("test.trace.zip");
     std::fs::write(&path, stored(trace).0).unwrap();
-    let output = Command::new("python3").arg(fixture("../tools/perfview-view")?).arg(path).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let line = |line: &str| {
-        let fields: Vec<_> = line.split('\t').collect();
-        format!("{} {}", fields[0], fields[2..].join(" > "))
-    };
-    let mut lines: Vec<_> = String::from_utf8_lossy(&output.stdout).lines().map(line).collect();
+    let line = |stack: &ShownStack| format!("{:.3} {}", stack.metric, stack.frames.join(" > "));
+    let mut lines: Vec<_> = perfview::view(&path)?.0.iter().map(line).collect();
     lines.sort();
     Ok(lines)
 }
