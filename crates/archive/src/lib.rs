@@ -10,6 +10,7 @@ mod perfview;
 mod read;
 mod unzip;
 mod write;
+mod zip;
 
 pub use batch::SampleWriter;
 pub use error::Error;
@@ -17,3 +18,5 @@ pub use layout::VERSION;
 pub use read::{is_archive, read, read_unzipped};
 pub use unzip::Unzip;
 pub use write::{Streamed, write, write_streamed};
+
+pub use self::zip::Zip;

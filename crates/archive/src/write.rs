@@ -4,13 +4,11 @@ use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 
 use perfbridge_trace::Trace;
 use serde::Serialize;
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
 
 use crate::batch::Batch;
 use crate::layout::{self, MANIFEST, Manifest, PERFVIEW_TEXT, SAMPLES, TABLES};
 use crate::perfview::TextWriter;
-use crate::{Error, SampleWriter, VERSION};
+use crate::{Error, SampleWriter, VERSION, Zip};
 
 /// A trace whose bulk is not in memory.
 pub struct Streamed<'a, S> {
@@ -23,7 +21,7 @@ pub struct Streamed<'a, S> {
 }
 
 /// Writes `trace` under the folder `NAME.trace`, and says what PerfView will not see of it.
-pub fn write(out: impl Write + Seek, name: &str, trace: &Trace) -> Result<Vec<String>, Error> {
+pub fn write(out: impl Write, name: &str, trace: &Trace) -> Result<Vec<String>, Error> {
     let mut samples = SampleWriter::new(Cursor::new(Vec::new()));
     samples.write_batch(&trace.stacks, &trace.views)?;
     let attachments = trace.attachments.iter().map(|file| Box::new(file.bytes.as_slice()) as _).collect();
@@ -32,7 +30,7 @@ pub fn write(out: impl Write + Seek, name: &str, trace: &Trace) -> Result<Vec<St
 
 /// [`write`], holding only one batch in memory.
 pub fn write_streamed(
-    out: impl Write + Seek,
+    out: impl Write,
     name: &str,
     trace: Streamed<impl Read + Seek>,
 ) -> Result<Vec<String>, Error> {
@@ -40,7 +38,7 @@ pub fn write_streamed(
     if attachments.len() != tables.attachments.len() {
         return Err(Error::damaged(TABLES, "it lists other attachments than were given"));
     }
-    let mut archive = Archive { zip: ZipWriter::new(BufWriter::new(out)), folder: layout::folder(name) };
+    let mut archive = Archive { zip: Zip::new(out), folder: layout::folder(name) };
 
     // PerfView opens the first entry whose name ends in `.data.txt`.
     let mut text = TextWriter::new(archive.entry(PERFVIEW_TEXT)?, tables);
@@ -54,30 +52,22 @@ pub fn write_streamed(
     archive.json(MANIFEST, &Manifest { version: VERSION, writer })?;
     archive.json(TABLES, tables)?;
     samples.rewind()?;
-    io::copy(&mut samples, archive.entry(SAMPLES)?)?;
+    io::copy(&mut samples, &mut archive.entry(SAMPLES)?)?;
     for (index, (attachment, mut content)) in tables.attachments.iter().zip(attachments).enumerate() {
-        io::copy(&mut content, archive.entry(&layout::attachment(index, &attachment.name))?)?;
+        io::copy(&mut content, &mut archive.entry(&layout::attachment(index, &attachment.name))?)?;
     }
-    archive.zip.finish()?.flush()?;
+    archive.zip.finish()?;
     Ok(left_out)
 }
 
-/// The cheapest level that builds Huffman tables and looks past the latest match.
-const DEFLATE_LEVEL: i64 = 2;
-
-struct Archive<W: Write + Seek> {
-    zip: ZipWriter<W>,
+struct Archive<W: Write> {
+    zip: Zip<W>,
     folder: String,
 }
 
-impl<W: Write + Seek> Archive<W> {
-    fn entry(&mut self, path: &str) -> Result<&mut impl Write, Error> {
-        let options = SimpleFileOptions::default()
-            .compression_method(CompressionMethod::Deflated)
-            .compression_level(Some(DEFLATE_LEVEL))
-            .large_file(true);
-        self.zip.start_file(format!("{}{path}", self.folder), options)?;
-        Ok(&mut self.zip)
+impl<W: Write> Archive<W> {
+    fn entry(&mut self, path: &str) -> Result<impl Write, Error> {
+        self.zip.entry(&format!("{}{path}", self.folder))
     }
 
     fn json(&mut self, path: &str, value: &impl Serialize) -> Result<(), Error> {
