@@ -1,1 +1,23 @@
 //! Readers and writers of other tools' profile formats.
+//!
+//! [`read`] recognises a capture by its content and gives a [`Trace`](perfbridge_trace::Trace). [`write`] puts
+//! displayed stacks into any [`Format`]. `docs/formats.md` says what each format holds.
+
+mod chrome;
+mod error;
+mod firefox;
+mod flame_graph;
+mod folded;
+mod import;
+pub mod limits;
+mod perf_script;
+mod perfcollect;
+mod perfview;
+mod pprof;
+mod read;
+mod speedscope;
+mod write;
+
+pub use error::Error;
+pub use read::{read, read_stream};
+pub use write::{Format, Profile, write};

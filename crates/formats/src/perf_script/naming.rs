@@ -1,0 +1,94 @@
+//! Turns perf's frames into ours.
+
+use perfbridge_symbolizer::jit::{self, ParsedName};
+use perfbridge_trace::{Frame, FrameId, Trace};
+use rustc_hash::FxHashMap;
+
+use super::frame_line::{FrameLine, Module};
+use super::maps::MapFiles;
+use crate::import::Frames;
+
+/// What a frame line stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Meaning {
+    Frame(FrameId),
+    /// It depends on the process or on the next frame. This is its index among such lines.
+    Open(u32),
+}
+
+pub(super) struct Namer {
+    maps: MapFiles,
+    frames: Frames,
+    open: Vec<FrameLine>,
+    settled: FxHashMap<(u32, Option<u32>, bool), FrameId>,
+}
+
+impl Namer {
+    pub(super) fn new(maps: MapFiles) -> Self {
+        Self { maps, frames: Frames::default(), open: Vec::new(), settled: FxHashMap::default() }
+    }
+
+    pub(super) fn meaning(&mut self, trace: &mut Trace, line: FrameLine) -> Meaning {
+        if line.module == Module::Inlined || (line.symbol.is_none() && !self.maps.is_empty()) {
+            self.open.push(line);
+            return Meaning::Open(self.open.len() as u32 - 1);
+        }
+        Meaning::Frame(named(&mut self.frames, trace, path(&line), line.symbol.as_deref()))
+    }
+
+    /// The frame of an open line.
+    pub(super) fn settle(&mut self, trace: &mut Trace, index: u32, at: Position) -> FrameId {
+        let line = &self.open[index as usize];
+        if line.module == Module::Inlined {
+            let module = at.host.and_then(|host| trace.frame_module(host));
+            let function = line.symbol.as_deref().map(|symbol| trace.texts.intern_ref(symbol));
+            return trace.frames.intern(Frame::Imported { module, function, tier: None });
+        }
+        *self.settled.entry((index, at.pid, at.is_leaf)).or_insert_with(|| {
+            // A return address may lie just past the end of its method.
+            let address = line.address.saturating_sub(u64::from(!at.is_leaf));
+            let method =
+                at.pid.zip(path(line)).and_then(|(pid, path)| self.maps.precompiled(pid, path, address));
+            (at.pid.filter(|_| method.is_none()).and_then(|pid| self.maps.generated(trace, pid, address)))
+                .unwrap_or_else(|| named(&mut self.frames, trace, path(line), method.as_deref()))
+        })
+    }
+}
+
+/// Where in which stack a line stands.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) pid: Option<u32>,
+    pub(super) is_leaf: bool,
+    /// The frame that follows, if it has the same address.
+    pub(super) host: Option<FrameId>,
+}
+
+fn path(line: &FrameLine) -> Option<&str> {
+    if let Module::Path(path) = &line.module { Some(path) } else { None }
+}
+
+fn named(frames: &mut Frames, trace: &mut Trace, path: Option<&str>, symbol: Option<&str>) -> FrameId {
+    let file = path.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    let is_generated =
+        file.ends_with(".map") || file.starts_with("jitted-") || file.starts_with("memfd:doublemapper");
+    let managed =
+        symbol.filter(|symbol| symbol.contains("] ")).map(jit::parse_name).filter(|name| name.is_managed);
+    if let Some(name) = managed {
+        return generated(frames, trace, name);
+    }
+    match (path, symbol) {
+        // These files' names hold a pid or a serial number, which would keep equal stacks apart.
+        (_, None) if is_generated => frames.imported(trace, None, None, None),
+        (_, Some(symbol)) if is_generated => generated(frames, trace, jit::parse_name(symbol)),
+        (None, Some(symbol)) => frames.spelled(trace, symbol),
+        _ => frames.imported(trace, path, symbol, None),
+    }
+}
+
+fn generated(frames: &mut Frames, trace: &mut Trace, name: ParsedName) -> FrameId {
+    if name.is_stub {
+        return trace.frames.intern(Frame::Stub);
+    }
+    frames.imported(trace, Some(name.module.as_deref().unwrap_or("jit")), Some(&name.function), name.tier)
+}

@@ -1,0 +1,246 @@
+//! Boils a chunk of text down to numbers. This is the only code that touches every byte.
+
+use memchr::{memchr, memmem};
+use perfbridge_trace::{Id, Interner, TextId};
+
+use super::frame_line::FrameLine;
+use super::header::{Header, Layout, first_word, integer};
+use super::switches::Scheduling;
+use super::warnings::Warnings;
+use crate::error::excerpt;
+
+/// One chunk. Its ids are its scanner's own, and count on from that scanner's earlier chunks.
+#[derive(Default)]
+pub(super) struct Scanned {
+    pub(super) scanner: usize,
+    /// The frame lines that this scanner had not met; `None` for indented text that is no frame.
+    pub(super) new_lines: Vec<Option<FrameLine>>,
+    /// The names of threads and events that it had not met.
+    pub(super) new_words: Vec<Box<[u8]>>,
+    /// Every frame, in order.
+    pub(super) frames: Vec<TextId>,
+    /// Every other line that means something.
+    pub(super) items: Vec<Item>,
+    pub(super) line_count: usize,
+}
+
+pub(super) struct Item {
+    /// How many of the chunk's frames precede it.
+    pub(super) frames_before: usize,
+    /// How many of the chunk's lines precede it.
+    pub(super) lines_before: usize,
+    pub(super) kind: ItemKind,
+}
+
+pub(super) enum ItemKind {
+    Event(Event),
+    Blank,
+    /// From a comment: the samples a second, or else the period, of the event with this name.
+    Rate {
+        event: TextId,
+        value: u64,
+        is_frequency: bool,
+    },
+    /// A comment such as `# hostname : web-1`.
+    Fact(Box<(String, String)>),
+    /// Text that perf script does not write, quoted.
+    Stray(String),
+    /// The file's last line, which has no end.
+    Unended {
+        is_understood: bool,
+    },
+}
+
+pub(super) struct Event {
+    pub(super) comm: TextId,
+    pub(super) name: TextId,
+    pub(super) pid: Option<u32>,
+    pub(super) tid: Option<u32>,
+    pub(super) cpu: Option<u16>,
+    pub(super) time: Option<u64>,
+    pub(super) period: Option<u64>,
+    pub(super) scheduling: Option<Scheduling>,
+}
+
+impl Event {
+    /// The event of a stack that has no header. `empty` is the empty word.
+    pub(super) fn bare(empty: TextId) -> Self {
+        Self {
+            comm: empty,
+            name: empty,
+            pid: None,
+            tid: None,
+            cpu: None,
+            time: None,
+            period: None,
+            scheduling: None,
+        }
+    }
+}
+
+pub(super) struct Scanner {
+    index: usize,
+    layout: Layout,
+    warnings: Warnings,
+    words: Interner<TextId, Box<[u8]>>,
+    /// Indented lines, each with its line end.
+    lines: Interner<TextId, Box<[u8]>>,
+    /// For each of them that is a frame, the frame that last followed it: its caller, more often than not.
+    followers: Vec<Option<TextId>>,
+}
+
+impl Scanner {
+    pub(super) fn new(index: usize, layout: Layout) -> Self {
+        let (words, lines) = Default::default();
+        Self { index, layout, warnings: Warnings::new(), words, lines, followers: Vec::new() }
+    }
+
+    pub(super) fn scan(&mut self, mut text: &mut [u8]) -> Scanned {
+        let mut out = Scanned {
+            scanner: self.index,
+            frames: Vec::with_capacity(text.len() / 64),
+            ..Scanned::default()
+        };
+        let mut previous: Option<TextId> = None;
+        while !text.is_empty() {
+            // A good guess spares the search for the line's end, the hash and the look-up.
+            let guess = previous.and_then(|line| self.followers[line.index()]);
+            let (frame, length) = match guess.filter(|&guess| text.starts_with(&self.lines[guess])) {
+                Some(guess) => (Some(guess), self.lines[guess].len()),
+                None => self.line(text, &mut out),
+            };
+            if let Some(frame) = frame {
+                if let Some(previous) = previous {
+                    self.followers[previous.index()] = Some(frame);
+                }
+                out.frames.push(frame);
+                out.line_count += 1;
+            }
+            previous = frame;
+            text = &mut text[length..];
+        }
+        out
+    }
+
+    /// Deals with the first line. Gives its id if it is a frame, and how many bytes are done with.
+    fn line(&mut self, text: &mut [u8], out: &mut Scanned) -> (Option<TextId>, usize) {
+        let length = memchr(b'\n', text).map_or(text.len(), |at| at + 1);
+        let is_ended = text[length - 1] == b'\n';
+        if text[0] == b'\t'
+            && is_ended
+            && let Some(frame) =
+                self.frame(&text[..length], out, |warnings| warnings.find(text, length).is_some())
+        {
+            return (Some(frame), length);
+        }
+        let mut is_understood = true;
+        let header = Some(&text[..length]).filter(|line| self.may_be_header(line));
+        let is_bare_header = |header: &Header<'_>| header.event.is_some() && header.details.is_empty();
+        if let Some(header) = header.and_then(|line| Header::parse(line, self.layout)).filter(is_bare_header)
+        {
+            self.event(&header, out);
+        } else if text[..length].trim_ascii().is_empty() {
+            out.add(ItemKind::Blank);
+        } else if let Some((removed, lines)) = self.warnings.remove(text, length) {
+            out.line_count += lines;
+            return (None, removed);
+        } else {
+            is_understood = self.unusual_line(&text[..length], out);
+        }
+        if !is_ended {
+            out.add(ItemKind::Unended { is_understood });
+        } else if !is_understood {
+            out.add(ItemKind::Stray(excerpt(&text[..length])));
+        }
+        out.line_count += 1;
+        (None, length)
+    }
+
+    /// Without a time to go by, nothing indented as a frame or a source line is a header.
+    fn may_be_header(&self, line: &[u8]) -> bool {
+        match self.layout {
+            Layout::Timed | Layout::Named => !line.starts_with(b"\t"),
+            Layout::Plain => !line.starts_with(b"\t") && !line.starts_with(b"  ") && !line.starts_with(b"#"),
+            Layout::FramesOnly => false,
+        }
+    }
+
+    /// Says whether it is anything that perf script writes.
+    fn unusual_line(&mut self, line: &[u8], out: &mut Scanned) -> bool {
+        let header = Header::parse(line, self.layout).filter(|_| self.may_be_header(line));
+        if let Some(comment) =
+            line.strip_prefix(b"#").filter(|_| header.as_ref().is_none_or(|it| it.time.is_none()))
+        {
+            self.comment(comment, out);
+        } else if let Some(header) = header {
+            self.event(&header, out);
+            let frame = header.frame().and_then(|frame| self.frame(frame, out, |_| false));
+            out.frames.extend(frame);
+        } else if line[0].is_ascii_whitespace() && FrameLine::parse(line).is_some() {
+            let frame = self.frame(line.trim_ascii_end(), out, |_| false);
+            out.frames.extend(frame);
+        } else {
+            // The `srcline` field is indented by two spaces.
+            return line.starts_with(b"  ");
+        }
+        true
+    }
+
+    /// The id of `line`, if it is a frame. A new line that `is_split` by a warning is none.
+    fn frame(
+        &mut self,
+        line: &[u8],
+        out: &mut Scanned,
+        is_split: impl Fn(&Warnings) -> bool,
+    ) -> Option<TextId> {
+        let id = self.lines.intern_ref(line);
+        if id.index() == self.followers.len() {
+            let frame = FrameLine::parse(line).filter(|_| !is_split(&self.warnings));
+            self.followers.push(frame.is_some().then_some(id));
+            out.new_lines.push(frame);
+        }
+        self.followers[id.index()].map(|_| id)
+    }
+
+    fn word(&mut self, word: &[u8], out: &mut Scanned) -> TextId {
+        let count = self.words.len();
+        let id = self.words.intern_ref(word);
+        if id.index() == count {
+            out.new_words.push(word.into());
+        }
+        id
+    }
+
+    fn event(&mut self, header: &Header<'_>, out: &mut Scanned) {
+        let &Header { comm, pid, tid, cpu, time, period, event, details } = header;
+        let event = event.unwrap_or_default();
+        let (comm, name) = (self.word(comm, out), self.word(event, out));
+        let scheduling = Scheduling::parse(event, details);
+        out.add(ItemKind::Event(Event { comm, name, pid, tid, cpu, time, period, scheduling }));
+    }
+
+    /// Reads what `perf script --header` says of the machine and the sampling rate.
+    fn comment(&mut self, comment: &[u8], out: &mut Scanned) {
+        let Some(colon) = memmem::find(comment, b" : ") else { return };
+        let (key, value) = (comment[..colon].trim_ascii(), comment[colon + 3..].trim_ascii());
+        let field = |name: &str| {
+            let after = &value[memmem::find(value, name.as_bytes())? + name.len()..];
+            Some(first_word(after).0).map(|word| word.strip_suffix(b",").unwrap_or(word))
+        };
+        if let (b"event", Some(name), Some(rate)) =
+            (key, field("name = "), field("sample_freq } = ").and_then(integer))
+        {
+            let event = self.word(name, out);
+            out.add(ItemKind::Rate { event, value: rate, is_frequency: field(" freq = ") == Some(b"1") });
+        } else {
+            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+            out.add(ItemKind::Fact(Box::new((text(key), text(value)))));
+        }
+    }
+}
+
+impl Scanned {
+    fn add(&mut self, kind: ItemKind) {
+        self.items.push(Item { frames_before: self.frames.len(), lines_before: self.line_count, kind });
+    }
+}

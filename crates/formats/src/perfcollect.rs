@@ -1,0 +1,48 @@
+//! perfcollect's archive: `perf script` text, beside the map files that name its managed frames.
+
+use perfbridge_trace::Trace;
+
+use crate::Error;
+use crate::perf_script::{self, Context, MapFiles};
+use crate::read::note;
+use crate::read::zipped::Zipped;
+
+pub(crate) const ONLY_LTTNG: &str = "it holds only LTTng events, and no CPU samples. PerfView on Windows shows \
+                                     those events; for stacks, record again with perf enabled";
+
+pub(crate) fn has_lttng(zip: &Zipped<'_>) -> bool {
+    let is_trace =
+        |path: &str| path.ends_with("/metadata") && (path.contains("/ust/") || path.contains("/kernel/"));
+    zip.find(|path| is_trace(path) || path.contains("lttngtrace/")).is_some()
+}
+
+/// `None` if the zip file has no text of samples.
+pub(crate) fn read(zip: &mut Zipped<'_>) -> Result<Option<Trace>, Error> {
+    let Some(samples) = zip.find(|path| path.ends_with(".data.txt")) else { return Ok(None) };
+    if zip.open(samples)?.1 == 0 {
+        return Ok(None);
+    }
+    let mut maps = MapFiles::default();
+    let map_files = zip.files().map(|(index, path)| (index, path.to_lowercase()));
+    for (index, path) in map_files.filter(|(_, path)| path.ends_with(".map")).collect::<Vec<_>>() {
+        maps.add(&path, &zip.bytes(index)?)?;
+    }
+    let log = zip.find(|path| path.ends_with("perfcollect.log")).map(|log| zip.bytes(log)).transpose()?;
+    let frequency = log.and_then(|log| frequency(&String::from_utf8_lossy(&log)));
+    let context = Context { frequency, maps };
+
+    let name = zip.name(samples).to_owned();
+    let mut trace =
+        perf_script::read(zip.open(samples)?.0, context).map_err(|error| error.in_entry(&name))?;
+    trace.captures[Trace::only_capture()].recorder = "perfcollect".into();
+    if has_lttng(zip) {
+        note(&mut trace, "The archive's LTTng events are not read. PerfView on Windows shows them.");
+    }
+    Ok(Some(trace))
+}
+
+/// The `-F` of the `perf record` command in the log.
+fn frequency(log: &str) -> Option<u64> {
+    let option = |line: &str| line.split_once(" -F")?.1.split_whitespace().next()?.parse().ok();
+    log.lines().filter(|line| line.contains(" record ")).find_map(option)
+}

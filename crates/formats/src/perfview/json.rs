@@ -1,0 +1,53 @@
+//! Reads `.perfView.json`: samples that each list their frames, leaf first.
+
+use std::io::Read;
+
+use perfbridge_trace::Trace;
+use serde::Deserialize;
+
+use super::read::unit_of;
+use crate::Error;
+use crate::import::{Listing, Measured};
+use crate::read::json::{self, Number};
+use crate::read::{CUT_SHORT, note};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Document {
+    stack_source: StackSource,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct StackSource {
+    samples: Vec<Sample>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Sample {
+    time: Option<Number>,
+    metric: Option<Number>,
+    #[serde(default)]
+    stack: Vec<String>,
+}
+
+pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
+    let (document, cut_short) = json::read::<Document>(input)?;
+    let mut listing = Listing::default();
+    let mut rows = Vec::new();
+    for sample in document.stack_source.samples {
+        let stack = sample.stack.iter().rev().fold(None, |caller, name| Some(listing.call(caller, name)));
+        rows.push(Measured {
+            milliseconds: sample.time.unwrap_or_default().0,
+            metric: sample.metric.map_or(1.0, |metric| metric.0),
+            stack,
+        });
+    }
+    listing.add_view(None, unit_of(&rows), &rows)?;
+    let mut trace = listing.into_trace("PerfView JSON")?;
+    if cut_short {
+        note(&mut trace, CUT_SHORT);
+    }
+    Ok(trace)
+}

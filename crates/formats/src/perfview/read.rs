@@ -1,0 +1,202 @@
+//! Reads PerfView XML.
+
+use std::io::{BufReader, Read};
+
+use perfbridge_trace::{StackId, Trace, Unit, ViewKind};
+use quick_xml::Reader;
+use quick_xml::errors::Error as XmlError;
+use quick_xml::events::{BytesStart, Event};
+
+use super::links::Links;
+use crate::import::{self, Listing, Measured};
+use crate::read::{CUT_SHORT, note, text};
+use crate::{Error, limits};
+
+/// The unit of metrics about which the file says nothing.
+pub(super) fn unit_of(rows: &[Measured]) -> Unit {
+    let fits_in_millionths = |row: &Measured| row.metric.abs() < 1e9;
+    if rows.iter().all(|row| row.metric == 1.0) {
+        Unit::Samples
+    } else if rows.iter().all(fits_in_millionths) {
+        Unit::Millionths
+    } else {
+        import::unit_for(rows, Unit::Events)
+    }
+}
+
+pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
+    let mut reader = Reader::from_reader(BufReader::with_capacity(1 << 16, text::decoded(input)).take(0));
+    reader.config_mut().expand_empty_elements = true;
+    let mut document = Document::default();
+    let mut buffer = Vec::new();
+    let mut line = 1;
+    while !document.is_whole {
+        buffer.clear();
+        reader.get_mut().set_limit(limits::LINE_LENGTH as u64);
+        let result = match reader.read_event_into(&mut buffer) {
+            _ if reader.get_ref().limit() == 0 => return Err(Error::long_line(line)),
+            // These mean that the input ended inside a tag or an entity.
+            Ok(Event::Eof) | Err(XmlError::Syntax(_)) if is_at_end(&mut reader) => break,
+            Err(XmlError::IllFormed(_)) if is_at_end(&mut reader) => break,
+            Ok(event) => document.accept(&event),
+            Err(error) => Err(error.to_string()),
+        };
+        result.map_err(|cause| Error::at_line(line, cause))?;
+        line += memchr::memchr_iter(b'\n', &buffer).count();
+    }
+    document.finish()
+}
+
+fn is_at_end(reader: &mut Reader<impl Read>) -> bool {
+    reader.get_mut().read(&mut [0]).is_ok_and(|count| count == 0)
+}
+
+/// The element whose text is being collected.
+#[derive(Default)]
+enum Open {
+    #[default]
+    Other,
+    Frame {
+        id: i64,
+        tier: Option<String>,
+    },
+    Sample(Row),
+    ScalingPolicy,
+}
+
+struct Row {
+    measured: Measured,
+    stack_id: i64,
+}
+
+#[derive(Default)]
+struct Document {
+    listing: Listing,
+    links: Links,
+    rows: Vec<Row>,
+    kind: Option<ViewKind>,
+    unit: Option<Unit>,
+    open: Open,
+    text: String,
+    depth: usize,
+    is_whole: bool,
+}
+
+impl Document {
+    fn accept(&mut self, event: &Event<'_>) -> Result<(), String> {
+        match event {
+            Event::Start(element) => self.start(element)?,
+            Event::End(_) => self.end(),
+            _ if matches!(self.open, Open::Other) => {}
+            Event::Text(text) => self.text += &String::from_utf8_lossy(text),
+            Event::CData(text) => self.text += &String::from_utf8_lossy(text),
+            Event::GeneralRef(name) => {
+                let entity = format!("&{};", String::from_utf8_lossy(name));
+                // PerfView writes control characters as references, which XML forbids.
+                let text = quick_xml::escape::unescape(&entity);
+                self.text += if entity.starts_with("&#") {
+                    text.as_deref().unwrap_or("\u{fffd}")
+                } else {
+                    text.as_deref().map_err(|_| format!("the entity {entity} is not one of XML's own"))?
+                };
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, element: &BytesStart<'_>) -> Result<(), String> {
+        self.depth += 1;
+        self.text.clear();
+        self.open = match element.local_name().as_ref() {
+            b"Sample" => {
+                let [time, metric, stack] =
+                    numbers(element, [("Time", 0.0), ("Metric", 1.0), ("StackID", -1.0)])?;
+                Open::Sample(Row {
+                    measured: Measured { milliseconds: time, metric, stack: None },
+                    stack_id: stack as i64,
+                })
+            }
+            b"Stack" => {
+                let [id, caller, frame] =
+                    numbers(element, [("ID", -1.0), ("CallerID", -1.0), ("FrameID", -1.0)])?;
+                self.links.add_stack(id as i64, caller as i64, frame as i64);
+                Open::Other
+            }
+            b"Frame" => {
+                let [id] = numbers(element, [("ID", -1.0)])?;
+                Open::Frame { id: id as i64, tier: attribute(element, "OptimizationTier") }
+            }
+            b"StackSource" => {
+                self.kind = attribute(element, "View").map(ViewKind::from);
+                self.unit = attribute(element, "Unit").as_deref().and_then(import::unit_labelled);
+                Open::Other
+            }
+            b"ScalingPolicy" => Open::ScalingPolicy,
+            _ => Open::Other,
+        };
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        self.depth = self.depth.saturating_sub(1);
+        self.is_whole = self.depth == 0;
+        match std::mem::take(&mut self.open) {
+            Open::Frame { id, tier } => {
+                let tier = tier.filter(|tier| perfbridge_trace::Tier::from_name(tier).is_some());
+                let name = tier.map(|tier| format!("[{tier}]")).unwrap_or_default() + self.text.trim();
+                self.links.add_frame(id, self.listing.names.intern_ref(name.as_str()));
+            }
+            Open::Sample(mut row) => {
+                let names = self.text.lines().rev().map(str::trim).filter(|name| !name.is_empty());
+                row.measured.stack = names.fold(None, |caller, name| Some(self.listing.call(caller, name)));
+                self.rows.push(row);
+            }
+            Open::ScalingPolicy if self.text.trim().eq_ignore_ascii_case("TimeMetric") => {
+                self.unit.get_or_insert(Unit::Nanoseconds);
+            }
+            Open::ScalingPolicy | Open::Other => {}
+        }
+    }
+
+    fn finish(mut self) -> Result<Trace, Error> {
+        if !self.is_whole && self.rows.is_empty() {
+            return Err(Error::Unsupported("it is cut short before its first sample; copy it again".into()));
+        }
+        let mut rows = Vec::with_capacity(self.rows.len());
+        for Row { measured, stack_id } in self.rows {
+            let stack: Option<StackId> = match measured.stack {
+                None => self.links.stack(&mut self.listing.stacks, stack_id)?,
+                spelled_out => spelled_out,
+            };
+            rows.push(Measured { stack, ..measured });
+        }
+        self.listing.add_view(self.kind, self.unit.unwrap_or_else(|| unit_of(&rows)), &rows)?;
+        let mut trace = self.listing.into_trace("PerfView XML")?;
+        if !self.is_whole {
+            note(&mut trace, CUT_SHORT);
+        }
+        Ok(trace)
+    }
+}
+
+fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
+    let value = element.try_get_attribute(name).ok()??.value;
+    Some(quick_xml::escape::unescape(&String::from_utf8_lossy(&value)).ok()?.into_owned())
+}
+
+/// The values of the attributes named, or their defaults.
+fn numbers<const N: usize>(element: &BytesStart<'_>, wanted: [(&str, f64); N]) -> Result<[f64; N], String> {
+    let mut values = wanted.map(|(_, default)| default);
+    for attribute in element.attributes().with_checks(false) {
+        let attribute = attribute.map_err(|error| error.to_string())?;
+        if let Some(at) =
+            wanted.iter().position(|(name, _)| name.as_bytes().eq_ignore_ascii_case(attribute.key.0))
+        {
+            let value = str::from_utf8(&attribute.value).ok().and_then(text::number);
+            let quoted = || crate::error::excerpt(&attribute.value);
+            values[at] = value.ok_or_else(|| format!("{}={} is no number", wanted[at].0, quoted()))?;
+        }
+    }
+    Ok(values)
+}

@@ -1,0 +1,189 @@
+//! Reads pprof. Each sample type becomes a view.
+
+use std::borrow::Cow;
+use std::collections::hash_map::Entry;
+use std::io::Read;
+
+use perfbridge_trace::{NameId, Sample, StackId, Trace, Unit, View, ViewKind};
+use prost::Message;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use rustc_hash::FxHashMap;
+
+use super::message::{Location, Profile, ValueType};
+use crate::import::Listing;
+use crate::{Error, limits};
+
+/// The highest field number in `profile.proto`.
+const LAST_FIELD: u32 = 15;
+/// Far above any profiler's, and keeps the views few.
+const MOST_SAMPLE_TYPES: usize = 100;
+
+/// The format has no signature, so this looks for a run of plausible fields that is not text.
+pub(crate) fn is_pprof(head: &[u8]) -> bool {
+    let mut rest = head;
+    let mut next_field = || {
+        let (field, wire_type) = decode_key(&mut rest).ok()?;
+        let value = decode_varint(&mut rest).ok()?;
+        match (field, wire_type) {
+            (1..=6 | 11 | 13, WireType::LengthDelimited) => rest = rest.get(value.try_into().ok()?..)?,
+            (7..=LAST_FIELD, WireType::Varint) => {}
+            _ => return None,
+        }
+        Some(())
+    };
+    (0..4).all(|_| next_field().is_some()) && head.iter().take(64).any(|&byte| byte < b'\t')
+}
+
+pub(crate) fn read(mut input: impl Read) -> Result<Trace, Error> {
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    let profile = Profile::decode(bytes.as_slice()).map_err(|error| Error::at("the pprof message", error))?;
+    if profile.sample_type.len() > MOST_SAMPLE_TYPES {
+        return Err(Error::at(
+            "the pprof message",
+            format_args!("it has over {MOST_SAMPLE_TYPES} sample types"),
+        ));
+    }
+    let mut listing = Listing::default();
+    let stacks = stacks(&profile, &mut listing, bytes.len().saturating_mul(limits::FRAMES_PER_BYTE))?;
+    listing.views = views(&profile, &stacks)?;
+
+    let mut trace = listing.into_trace("pprof")?;
+    for capture in trace.captures.rows_mut() {
+        capture.started_at = (profile.time_nanos != 0).then_some(profile.time_nanos);
+        capture.duration = profile.duration_nanos.try_into().unwrap_or(0);
+    }
+    Ok(trace)
+}
+
+impl Profile {
+    fn text(&self, index: i64) -> Result<Cow<'_, str>, Error> {
+        let text = usize::try_from(index).ok().and_then(|index| self.string_table.get(index));
+        text.map(|text| String::from_utf8_lossy(text)).ok_or_else(|| missing("string", index))
+    }
+}
+
+fn missing(what: &str, id: impl std::fmt::Display) -> Error {
+    Error::at(format_args!("{what} {id}"), "it is referred to, but missing")
+}
+
+/// The stack of each sample. `budget` is how many frames they may have in all.
+fn stacks(
+    profile: &Profile,
+    listing: &mut Listing,
+    mut budget: usize,
+) -> Result<Vec<Option<StackId>>, Error> {
+    let files: FxHashMap<_, _> =
+        profile.mapping.iter().map(|mapping| (mapping.id, mapping.filename)).collect();
+    let functions: FxHashMap<_, _> =
+        profile.function.iter().map(|function| (function.id, function)).collect();
+    let mut spend = |cost: usize| {
+        let rest = budget.checked_sub(cost);
+        rest.map(|rest| budget = rest)
+            .ok_or_else(|| Error::at("the pprof message", "its stacks expand too far"))
+    };
+
+    let mut known = FxHashMap::default();
+    let mut locations = FxHashMap::<u64, Vec<NameId>>::default();
+    for Location { id, mapping_id, line } in &profile.location {
+        let file = files.get(mapping_id).copied().unwrap_or(0);
+        let function = |id| functions.get(&id).ok_or_else(|| missing("function", id));
+        let mut texts = Vec::new();
+        for line in line.iter().rev() {
+            let function = function(line.function_id)?;
+            texts.push(if function.name == 0 { function.system_name } else { function.name });
+        }
+        let names = locations.entry(*id).insert_entry(Vec::new()).into_mut();
+        for text in if texts.is_empty() { vec![0] } else { texts } {
+            names.push(match known.entry((file, text)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    let name = spell(&profile.text(file)?, &profile.text(text)?);
+                    spend(name.len())?;
+                    *new.insert(listing.names.intern(name.into()))
+                }
+            });
+        }
+    }
+
+    let stack = |sample: &super::message::Sample| {
+        sample.location_id.iter().rev().try_fold(None, |caller, id| {
+            let names = locations.get(id).ok_or_else(|| missing("location", id))?;
+            spend(names.len())?;
+            Ok(listing.stacks.extend(caller, names.iter().copied()))
+        })
+    };
+    profile.sample.iter().map(stack).collect()
+}
+
+fn spell(path: &str, function: &str) -> String {
+    match (path.rsplit(['/', '\\']).next().unwrap_or_default(), function) {
+        ("", "") => "?!?".to_owned(),
+        (module, "") => format!("{module}!?"),
+        ("", function) => function.to_owned(),
+        (module, function) => format!("{module}!{function}"),
+    }
+}
+
+/// The file's default first. A plain count of samples is a view only if there is no other.
+fn views(profile: &Profile, stacks: &[Option<StackId>]) -> Result<Vec<View>, Error> {
+    let mut types: Vec<_> = profile.sample_type.iter().copied().enumerate().rev().collect();
+    types.sort_by_key(|(_, value)| value.name != profile.default_sample_type);
+    let mut views: Vec<View> = Vec::new();
+    for (column, value_type) in types {
+        let is_count = profile.text(value_type.name)? == "samples";
+        if is_count && profile.sample_type.len() > 1 {
+            continue;
+        }
+        // A count of samples at a known period is as good as their sum.
+        let period_type = profile.period_type.filter(|_| is_count && profile.period > 0);
+        let (kind, unit, mut factor) = meaning(profile, period_type.unwrap_or(value_type))?;
+        if period_type.is_some() {
+            factor = factor.saturating_mul(profile.period);
+        }
+        let mut samples = Vec::new();
+        for (index, (sample, &stack)) in profile.sample.iter().zip(stacks).enumerate() {
+            let weight = sample.value.get(column).and_then(|value| value.checked_mul(factor));
+            let fault = || Error::at(format_args!("sample {}", index + 1), "a value is missing or too large");
+            samples.push(Sample {
+                time: 0,
+                weight: weight.ok_or_else(fault)?,
+                thread: 0.into(),
+                stack,
+                cpu: None,
+            });
+        }
+        let is_periodic = unit == Unit::Nanoseconds
+            && profile.period_type.is_some_and(|period| {
+                meaning(profile, period).is_ok_and(|period| period == (kind.clone(), unit, 1))
+            });
+        let period = u64::try_from(profile.period).ok().filter(|&period| is_periodic && period > 0);
+        if views.iter().all(|view| view.kind != kind) {
+            views.push(View { kind, unit, period, samples });
+        }
+    }
+    Ok(views)
+}
+
+/// The view, the unit, and how many of that make one of the file's.
+fn meaning(profile: &Profile, value_type: ValueType) -> Result<(ViewKind, Unit, i64), Error> {
+    let name = profile.text(value_type.name)?;
+    let (unit, factor) = match &*profile.text(value_type.unit)? {
+        "nanoseconds" | "ns" => (Unit::Nanoseconds, 1),
+        "microseconds" | "us" => (Unit::Nanoseconds, 1_000),
+        "milliseconds" | "ms" => (Unit::Nanoseconds, 1_000_000),
+        "seconds" | "s" => (Unit::Nanoseconds, 1_000_000_000),
+        "bytes" => (Unit::Bytes, 1),
+        "millionths" => (Unit::Millionths, 1),
+        unit if unit == "samples" || name == "samples" => (Unit::Samples, 1),
+        _ => (Unit::Events, 1),
+    };
+    let kind = match &*name {
+        "samples" | "" => ViewKind::Cpu,
+        "wall" => ViewKind::WallClock,
+        "alloc_space" => ViewKind::Alloc,
+        "delay" => ViewKind::Contention,
+        _ => name.into_owned().into(),
+    };
+    Ok((kind, unit, factor))
+}

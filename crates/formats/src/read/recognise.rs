@@ -1,0 +1,85 @@
+//! Tells formats apart by their first bytes.
+
+use std::io::{self, Read};
+
+use memchr::memmem;
+
+use super::text;
+use crate::error::excerpt;
+use crate::{Error, folded, perf_script, pprof};
+
+/// Enough for perf's longest comment header, and for a folded line of thousands of frames.
+const HEAD_SIZE: u64 = 1 << 20;
+
+const READABLE: &str = "The formats read are .trace.zip, perf script text, perf.data, .nettrace, ETL, PerfView \
+                        XML and JSON, speedscope, folded stacks and pprof";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Gzip,
+    Zip,
+    Nettrace,
+    PerfScript,
+    PerfViewXml,
+    PerfViewJson,
+    Speedscope,
+    Folded,
+    Pprof,
+}
+
+pub(crate) fn head(input: &mut (impl Read + ?Sized)) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    input.take(HEAD_SIZE).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
+    let refuse = |cause: &str| Err(Error::Unsupported(cause.to_owned()));
+    match head {
+        [0x1f, 0x8b, ..] => Ok(Kind::Gzip),
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Kind::Zip),
+        _ if head.starts_with(b"Nettrace") => Ok(Kind::Nettrace),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'7', b'z', 0xbc, 0xaf, ..] => {
+            refuse("it is packed with xz, zstd or 7-Zip; unpack it first")
+        }
+        _ if head.get(257..262) == Some(b"ustar") => {
+            refuse("it is a tar file; unpack it and name the capture")
+        }
+        _ if pprof::is_pprof(head) => Ok(Kind::Pprof),
+        _ => text_kind(&text::all(head)?, head.len() as u64 == HEAD_SIZE),
+    }
+}
+
+fn text_kind(text: &[u8], goes_on: bool) -> Result<Kind, Error> {
+    let refuse = |cause: &str| Err(Error::Unsupported(format!("{cause}. {READABLE}")));
+    let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
+    let start = text.trim_ascii_start();
+    let is_json = start.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
+    let is_xml = ["<?xml", "<!", "<Stack", "<svg"].iter().any(|tag| start.starts_with(tag.as_bytes()));
+    match start {
+        [] => Err(Error::Unsupported(
+            "it is empty; if a command wrote it, see what that command printed".into(),
+        )),
+        _ if is_xml && has("<Stack") => Ok(Kind::PerfViewXml),
+        _ if is_xml => refuse("it is XML, but has no <StackSource>"),
+        _ if is_json && has("\"StackSource\"") => Ok(Kind::PerfViewJson),
+        _ if is_json && (has("\"traceEvents\"") || has("\"preprocessedProfileVersion\"")) => {
+            refuse("Chrome's and Firefox's formats are only written")
+        }
+        _ if is_json && (has("\"profiles\"") || has("\"shared\"")) => Ok(Kind::Speedscope),
+        _ if is_json => refuse("it is JSON, but neither speedscope's nor PerfView's"),
+        _ if start.iter().take(200).any(|&byte| byte == 0) => {
+            refuse("it is binary data in no known format, or UTF-16 text without a byte order mark")
+        }
+        _ if !start.trim_ascii_end().contains(&b'\n') && start.trim_ascii_end().contains(&b'\r') => {
+            Err(Error::at_line(1, "lines end in a bare carriage return; save the file with LF or CRLF"))
+        }
+        _ if perf_script::is_perf_script(text) => Ok(Kind::PerfScript),
+        _ if folded::is_folded(text, goes_on) => Ok(Kind::Folded),
+        _ if has("# captured on") => Ok(Kind::PerfScript),
+        _ => refuse(&format!(
+            "its first line, {}, is in no known format",
+            excerpt(text::lines(start).next().unwrap_or(start))
+        )),
+    }
+}

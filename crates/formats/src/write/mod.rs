@@ -1,0 +1,88 @@
+//! Writes displayed stacks in any format, and holds what the writers share.
+
+mod format;
+mod left_out;
+pub(crate) mod number;
+pub(crate) mod timeline;
+pub(crate) mod totals;
+
+use std::io::{self, BufWriter, Write};
+
+use perfbridge_archive::Zip;
+use perfbridge_trace::{NamedStacks, Trace};
+
+pub use self::format::Format;
+use crate::import::Listing;
+use crate::{Error, chrome, firefox, flame_graph, folded, perfview, pprof, speedscope};
+
+/// What to write.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile<'a> {
+    /// What to call it in titles and inside zip files: its file's name without the suffix.
+    pub name: &'a str,
+    /// The trace that holds the samples' threads.
+    pub trace: &'a Trace,
+    /// The stacks, shaped or not. Weights may be negative.
+    pub stacks: &'a NamedStacks,
+}
+
+/// Every writer's destination, so that their many small writes are cheap.
+pub(crate) type Out<'a> = BufWriter<&'a mut dyn Write>;
+
+/// Writes `profile`, and says what the format could not hold. `out` needs no buffer.
+///
+/// An archive written this way holds only the displayed stacks; `perfbridge_archive::write` stores a whole trace.
+pub fn write(format: Format, mut out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> {
+    let mut notices = Vec::new();
+    let netted = left_out::without_negative_weights(format, profile.stacks, &mut notices);
+    let profile = Profile { stacks: netted.as_ref().unwrap_or(profile.stacks), ..profile };
+    let writer: Writer = match format {
+        Format::Archive => return archive(out, profile),
+        Format::PerfViewXml | Format::PerfViewXmlZip => perfview::write,
+        Format::Speedscope => speedscope::write,
+        Format::Svg => flame_graph::write,
+        Format::Folded => folded::write,
+        Format::Pprof => pprof::write,
+        Format::Chrome => chrome::write,
+        Format::Firefox => firefox::write,
+    };
+    if format == Format::PerfViewXmlZip {
+        let mut zip = Zip::new(out);
+        let entry = format!("{}{}", profile.name.replace(['/', '\\'], "_"), Format::PerfViewXml.suffix());
+        buffered(writer, &mut zip.entry(&entry)?, profile, &mut notices)?;
+        zip.finish()?;
+    } else {
+        buffered(writer, &mut out, profile, &mut notices)?;
+        out.flush()?;
+    }
+    notices.extend(left_out::of(format, profile));
+    Ok(notices)
+}
+
+/// Writes one format, and adds its notices to the list.
+type Writer = fn(&mut Out<'_>, Profile<'_>, &mut Vec<String>) -> io::Result<()>;
+
+fn buffered(
+    writer: Writer,
+    out: &mut dyn Write,
+    profile: Profile<'_>,
+    notices: &mut Vec<String>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 18, out);
+    writer(&mut out, profile, notices)?;
+    out.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
+}
+
+fn archive(out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> {
+    let mut trace = Listing::of(profile.stacks).into_trace_of(profile.trace.captures.clone())?;
+    let original = profile.trace.view(&profile.stacks.kind);
+    for view in &mut trace.views {
+        view.period = original.and_then(|view| view.period);
+    }
+    let mut notices = perfbridge_archive::write(out, profile.name, &trace)?;
+    notices.push(format!(
+        "This archive holds only the shaped stacks of the {} view: no addresses, events or counters.",
+        profile.stacks.kind
+    ));
+    Ok(notices)
+}
