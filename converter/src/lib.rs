@@ -2,10 +2,13 @@
 
 mod commands;
 mod console;
+mod destination;
 mod exit;
 mod input;
 mod layout;
+mod open;
 mod output;
+mod progress;
 mod selection;
 
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
+mod convert;
 mod diff;
 mod report;
 
@@ -8,6 +9,7 @@ use anyhow::Result;
 /// A command's help is the comment on its `Args`.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    Convert(convert::Args),
     Report(report::Args),
     Diff(diff::Args),
 }
@@ -15,6 +17,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         match self {
+            Self::Convert(args) => convert::run(args),
             Self::Report(args) => report::run(args),
             Self::Diff(args) => diff::run(args),
         }

@@ -1,0 +1,176 @@
+//! `converter convert`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use perfbridge_analysis::{Query, matching_processes, pick_view};
+use perfbridge_formats::Format;
+use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
+
+use crate::destination::{self, Destination};
+use crate::exit::WrongUsage;
+use crate::input::{InputArgs, is_standard};
+use crate::selection::SelectionArgs;
+use crate::{console, open};
+
+/// Write a capture in another format, or merge several
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter convert web.trace.zip                    writes web.perfView.xml.zip
+  converter convert web.trace.zip -o web.svg --process dotnet
+  converter convert a.nettrace b.nettrace -o both.speedscope.json
+  perf script | converter convert - -o - --format folded")]
+pub(crate) struct Args {
+    /// Captures, recognised by their content; - is standard input. Several are merged, each under its own root
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// The file to write, or - for standard output. Its suffix picks the format: .trace.zip, .perfView.xml,
+    /// .perfView.xml.zip, .speedscope.json, .svg, .folded, .pb.gz, .chrome.json or .firefox.json
+    /// [default: beside the input]
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+
+    /// The format, whatever the suffix: trace, perfview-xml, perfview (zipped), speedscope, svg, folded, pprof,
+    /// chrome or firefox
+    #[arg(long, value_name = "F")]
+    format: Option<Format>,
+
+    /// Open the result: in PerfView if it is on PATH, or a flame graph in the browser
+    #[arg(long)]
+    open: bool,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let destination = args.destination()?;
+    let trace = args.load()?;
+    let names: Vec<_> = args.inputs.iter().map(|path| path.display().to_string()).collect();
+    let inputs = || names.join(", ");
+
+    let (query, selection) = (args.selection.query(), &args.selection);
+    let keeps_frames =
+        query.shape.group.is_empty() && query.shape.fold.is_empty() && query.fold_percent == 0.0;
+    if destination.format == Format::Archive && keeps_frames {
+        let trace = narrowed(trace, selection, &query).with_context(inputs)?;
+        warn_of_notes(&trace);
+        destination.write_archive(&trace)?;
+    } else {
+        let stacks = shaped(&trace, selection, &query).with_context(inputs)?;
+        warn_of_notes(&trace);
+        destination.write_stacks(&trace, &stacks)?;
+    }
+    if args.open {
+        open::open(&destination.path, destination.format);
+    }
+    Ok(())
+}
+
+impl Args {
+    fn destination(&self) -> Result<Destination, WrongUsage> {
+        let wrong = |message: &str| Err(WrongUsage(message.to_owned()));
+        if self.inputs.iter().filter(|path| is_standard(path)).count() > 1 {
+            return wrong("standard input can be read only once");
+        }
+        let destination = match (&self.output, self.inputs.as_slice()) {
+            (Some(path), _) => Destination::new(path.clone(), self.format)?,
+            (None, [input]) if !is_standard(input) => {
+                let format = self.format.unwrap_or(Format::PerfViewXmlZip);
+                let path = input.with_file_name(destination::stem(input) + format.suffix());
+                if is_same_file(input, &path) {
+                    return wrong("the input already has that format's name; name the output with -o");
+                }
+                Destination { path, format }
+            }
+            (None, _) => return wrong("name the output with -o, as in -o out.perfView.xml.zip"),
+        };
+        // An archive may be rewritten in place, as when symbols are added. Anything else would lose the capture.
+        let is_whole_archive = destination.format == Format::Archive
+            && self.selection.query() == Query::default()
+            && self.selection.view.is_none();
+        if !is_whole_archive && self.inputs.iter().any(|input| is_same_file(input, &destination.path)) {
+            return wrong("the output would replace an input; give it another name");
+        }
+        if self.open && is_standard(&destination.path) {
+            return wrong("--open needs a file; name one with -o");
+        }
+        Ok(destination)
+    }
+
+    fn load(&self) -> Result<Trace> {
+        let mut merged: Option<Trace> = None;
+        for path in &self.inputs {
+            let trace = self.reading.load(path)?;
+            match &mut merged {
+                None => merged = Some(trace),
+                Some(merged) => merged.merge(trace).map_err(|error| {
+                    anyhow::anyhow!("cannot merge {}: {error}; convert them one by one", path.display())
+                })?,
+            }
+        }
+        Ok(merged.unwrap_or_default())
+    }
+}
+
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    !is_standard(first)
+        && first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
+}
+
+fn warn_of_notes(trace: &Trace) {
+    for capture in trace.captures.rows() {
+        capture.notes.iter().for_each(|note| console::warn(format_args!("{}: {note}", capture.name)));
+    }
+}
+
+/// The displayed stacks of the view that was asked for.
+fn shaped(trace: &Trace, selection: &SelectionArgs, query: &Query) -> Result<NamedStacks> {
+    let view = pick_view(trace, selection.view.as_ref())?;
+    let shaped = query.apply(trace, NamedStacks::new(trace, view, selection.naming()))?;
+    shaped.warnings.iter().for_each(console::warn);
+    if shaped.stacks.samples.is_empty() {
+        bail!(NOTHING_SELECTED);
+    }
+    if trace.captures.len() > 1 {
+        let capture_of = |thread| trace.processes[trace.threads[thread].process].capture;
+        for (id, capture) in trace.captures.iter() {
+            if view.samples.iter().all(|sample| capture_of(sample.thread) != id) {
+                console::warn(format_args!("{} has no {} samples, and is left out", capture.name, view.kind));
+            }
+        }
+    }
+    Ok(shaped.stacks)
+}
+
+const NOTHING_SELECTED: &str = "the flags select no samples; `converter report` shows what there is";
+
+/// `trace` with only the views and samples that were asked for. Their addresses stay, for symbols to be added.
+fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Result<Trace> {
+    if selection.view.is_some() {
+        let kind = pick_view(&trace, selection.view.as_ref())?.kind.clone();
+        trace.views.retain(|view| view.kind == kind);
+    }
+    if *query == Query::default() {
+        return Ok(trace);
+    }
+    for index in 0..trace.views.len() {
+        trace.views[index].samples = query.select(&trace, &trace.views[index], NamingOptions::default())?;
+        trace.views[index].samples.sort_by_key(|sample| sample.time);
+    }
+    if trace.default_view().is_none() {
+        bail!(NOTHING_SELECTED);
+    }
+    if let Some(wanted) = &query.process {
+        let processes = matching_processes(&trace, wanted)?;
+        let is_wanted = |process: Option<_>| process.is_none_or(|process| processes.contains(&process));
+        trace.markers.retain(|marker| is_wanted(marker.process));
+        trace.counters.retain(|counter| is_wanted(Some(counter.process)));
+        trace.attachments.retain(|attachment| is_wanted(attachment.process));
+    }
+    Ok(trace)
+}

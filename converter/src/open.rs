@@ -1,0 +1,48 @@
+//! Opens a converted file in the program that shows its format.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use perfbridge_formats::Format;
+
+use crate::console;
+
+/// Starts the viewer and leaves it running, or else says how to see the file.
+pub(crate) fn open(path: &Path, format: Format) {
+    // An absolute path cannot be taken for an option.
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let (program, advice) = viewer(format);
+    let start = |program| {
+        let mut command = Command::new(program);
+        command.arg(&absolute).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+    };
+    if program.and_then(on_path).and_then(start).is_none() {
+        console::warn(format_args!("nothing here opens {}; {advice}", path.display()));
+    }
+}
+
+fn viewer(format: Format) -> (Option<&'static str>, &'static str) {
+    let desktop = match std::env::consts::OS {
+        "windows" => "explorer.exe",
+        "macos" => "open",
+        _ => "xdg-open",
+    };
+    match format {
+        Format::Archive | Format::PerfViewXml | Format::PerfViewXmlZip => {
+            (Some("PerfView.exe"), "put PerfView.exe on PATH (Windows only), or use `converter view`")
+        }
+        Format::Svg => (Some(desktop), "open it in a browser"),
+        Format::Speedscope => (None, "drop it on https://www.speedscope.app"),
+        Format::Chrome => (None, "drop it on https://ui.perfetto.dev"),
+        Format::Firefox => (None, "drop it on https://profiler.firefox.com"),
+        Format::Pprof => (None, "run `go tool pprof -http=localhost:` on it"),
+        _ => (None, "use `converter view`"),
+    }
+}
+
+/// Never looks in the current folder, where a stranger's capture may have been unpacked.
+fn on_path(program: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    let absolute = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
+    absolute.map(|folder| folder.join(program)).find(|path| path.is_file())
+}
