@@ -67,7 +67,7 @@ mod tests {
         assert_eq!(itanium("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
         assert_eq!(itanium("_RNvCs1234_7mycrate3foo"), "mycrate::foo");
         assert_eq!(itanium("memcpy@@GLIBC_2.14"), "memcpy");
-        assert_eq!(itanium("_Zoo"), "_Zoo");
+        assert_eq!(itanium("_Zebra"), "_Zebra");
         assert_eq!(microsoft("?mark_phase@gc_heap@WKS@@CAXHH@Z"), "WKS::gc_heap::mark_phase");
         assert_eq!(microsoft("_Sleep@4"), "Sleep");
         assert_eq!(microsoft("_private"), "_private");

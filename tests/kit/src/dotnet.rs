@@ -59,6 +59,12 @@ pub fn with_event_pipe<'a>(command: &'a mut Command, providers: &str, file: &Pat
         .env("COMPlus_EventPipeOutputPath", file)
 }
 
+/// Makes a self-contained single-file program of `tests/apps/NAME` on .NET 10, unless that is done already.
+pub fn bundle(name: &str) -> Result<PathBuf, Missing> {
+    installation(10)?;
+    Ok(script("bundle-app.sh", &[name]).unwrap_or_else(|error| panic!("{error}")))
+}
+
 /// Runs one of the project's scripts, for the path that it prints.
 fn script(name: &str, arguments: &[&str]) -> Result<PathBuf, String> {
     let output = Command::new(repository().join("scripts").join(name)).args(arguments).output().unwrap();

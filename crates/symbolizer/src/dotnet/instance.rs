@@ -2,7 +2,7 @@
 
 use super::metadata::Metadata;
 use super::schema::{MEMBER_REF, METHOD_DEF};
-use super::signature::{MAX_METHOD_NAME, MAX_TYPE_DEPTH, Token, array_rank, element, primitive};
+use super::signature::{Dialect, MAX_METHOD_NAME, MAX_TYPE_DEPTH, Token, array_rank, element, primitive};
 use crate::bytes::Bytes;
 
 /// The longest signature, in bytes.
@@ -57,7 +57,11 @@ impl<'a> Instance<'a> {
     }
 
     /// ``Namespace.Type`1[System.Int32].Name(!0)``. `metadata` gives that of a module index.
-    pub(super) fn name<'m>(&self, metadata: &impl Fn(u32) -> Option<&'m Metadata>) -> Option<String> {
+    pub(super) fn name<'m>(
+        &self,
+        dialect: Dialect,
+        metadata: &impl Fn(u32) -> Option<&'m Metadata>,
+    ) -> Option<String> {
         let home = metadata(self.module)?;
         let mut name = String::new();
         match self.owner {
@@ -71,7 +75,7 @@ impl<'a> Instance<'a> {
                 }
             }
         }
-        Some(format!("{name}.{}", home.method_name(self.token)?))
+        Some(format!("{name}.{}", home.method_name(self.token, dialect)?))
     }
 }
 

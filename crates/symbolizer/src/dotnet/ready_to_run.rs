@@ -11,6 +11,7 @@ use super::functions::Bounds;
 use super::header::{CALL_THUNKS, Header, INSTANCE_ENTRY_POINTS};
 use super::instance::{Instance, MAX_SIGNATURE};
 use super::schema::METHOD_DEF;
+use super::signature::Dialect;
 use crate::bytes::Bytes;
 use crate::module_symbols::{Place, Resolver};
 use crate::pe::{Directory, Pe};
@@ -21,6 +22,7 @@ pub(super) struct ReadyToRunSymbols {
     bounds: Bounds,
     entry_points: EntryPoints,
     thunks: Directory,
+    dialect: Dialect,
     instances: Option<SharedFile>,
     assemblies: Assemblies,
     debug_info: Option<DebugInfo>,
@@ -48,6 +50,7 @@ impl ReadyToRunSymbols {
             debug_info: if detail == Detail::Lines { DebugInfo::open(pe, &header) } else { None },
             bounds,
             entry_points,
+            dialect: Dialect::of_format(header.version.0),
             last: None,
         })
     }
@@ -66,7 +69,7 @@ impl ReadyToRunSymbols {
         };
         Some(Method {
             start,
-            name: instance.name(&|module| Some(&self.assemblies.get(module)?.metadata))?,
+            name: instance.name(self.dialect, &|module| Some(&self.assemblies.get(module)?.metadata))?,
             token: (instance.token.table == METHOD_DEF)
                 .then_some(u32::from(METHOD_DEF) << 24 | instance.token.row),
             assembly: self.assemblies.get(instance.module)?.module.clone(),

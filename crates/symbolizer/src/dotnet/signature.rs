@@ -1,5 +1,7 @@
 //! Types and signatures, spelled exactly as the runtime's events spell them.
 
+use std::ops::Range;
+
 use super::metadata::Metadata;
 use super::schema::{MEMBER_REF, METHOD_DEF, NESTED_CLASS, TYPE_DEF, TYPE_REF, TYPE_SPEC, TableId};
 use crate::bytes::Bytes;
@@ -51,6 +53,21 @@ pub(super) fn primitive(element: u8) -> Option<(&'static str, &'static str)> {
         0x3e => ("class System.__Canon", "System.__Canon"),
         _ => return None,
     })
+}
+
+/// Which runtime's spelling to follow.
+#[derive(Clone, Copy)]
+pub(super) enum Dialect {
+    /// Of a signature with function pointers, only the last one's own parameters are kept.
+    Old,
+    Current,
+}
+
+impl Dialect {
+    /// That of the runtime which runs this major version of the ReadyToRun format.
+    pub(super) fn of_format(major: u16) -> Self {
+        if major >= 6 { Self::Current } else { Self::Old }
+    }
 }
 
 /// A row of some table.
@@ -132,17 +149,24 @@ impl Metadata {
     }
 
     /// `Name(int32,class System.String)`, of a `MethodDef` or a `MemberRef`.
-    pub(super) fn method_name(&self, Token { table, row }: Token) -> Option<String> {
+    pub(super) fn method_name(&self, Token { table, row }: Token, dialect: Dialect) -> Option<String> {
         let name_column = if table == METHOD_DEF { 3 } else { 1 };
         let signature = self.blob(table, row, name_column + 1)?;
-        let mut printer = Printer { metadata: self, text: String::new(), steps_left: MAX_METHOD_NAME };
+        let mut printer =
+            Printer { metadata: self, last_pointer: None, text: String::new(), steps_left: MAX_METHOD_NAME };
         printer.method(&mut Bytes(&signature), 0)?;
-        Some(self.text(table, row, name_column)? + &printer.text[printer.text.find('(')?..])
+        let text = match (dialect, printer.last_pointer) {
+            (Dialect::Old, Some(pointer)) => &printer.text[pointer],
+            _ => &printer.text,
+        };
+        Some(self.text(table, row, name_column)? + &text[text.find('(')?..])
     }
 }
 
 struct Printer<'a> {
     metadata: &'a Metadata,
+    /// Where the text has the signature of the last function pointer.
+    last_pointer: Option<Range<usize>>,
     text: String,
     /// Bounds the work where `TypeSpec` rows refer to each other.
     steps_left: usize,
@@ -151,8 +175,7 @@ struct Printer<'a> {
 impl Printer<'_> {
     fn method(&mut self, bytes: &mut Bytes<'_>, depth: usize) -> Option<()> {
         const GENERIC: u8 = 0x10;
-        // The runtime starts its text afresh at a function pointer, and so loses the parameters before one.
-        self.text.clear();
+
         if bytes.u8()? & GENERIC != 0 {
             let _type_parameters = bytes.compressed()?;
         }
@@ -212,7 +235,13 @@ impl Printer<'_> {
                 let arguments = bytes.compressed()?;
                 self.list(bytes, arguments, ['<', '>'], depth)?;
             }
-            element::FUNCTION_POINTER => self.method(bytes, depth)?,
+            element::FUNCTION_POINTER => {
+                self.text += "fnptr ";
+                let start = self.text.len();
+                self.last_pointer = None;
+                self.method(bytes, depth)?;
+                self.last_pointer.get_or_insert(start..self.text.len());
+            }
             other => self.text += primitive(other)?.0,
         }
         Some(())

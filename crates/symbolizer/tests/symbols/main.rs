@@ -1,0 +1,7 @@
+//! The symbolizer against real binaries, real runtimes and other tools' answers.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod ready_to_run;
+mod runtime;
+mod support;
