@@ -1,7 +1,6 @@
 //! Converts, reports on and views profiles from Linux and Windows.
 
 mod commands;
-mod console;
 mod destination;
 mod exit;
 mod input;
@@ -14,6 +13,7 @@ mod selection;
 use std::process::ExitCode;
 
 use clap::Parser;
+use perfbridge_console as console;
 
 /// Converts, reports on and views profiles from Linux and Windows.
 #[derive(Debug, Parser)]

@@ -8,7 +8,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use perfbridge_trace::terminal::printable;
 
 /// Gives `write` a buffered stdout. If the reader leaves early, as `head` does, the rest is dropped.
-pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut stdout = BufWriter::new(io::stdout().lock());
     match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -17,7 +17,7 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
 }
 
 /// Prints `document` as the command's `--json` output.
-pub(crate) fn print_json(document: &impl serde::Serialize) -> Result<()> {
+pub fn print_json(document: &impl serde::Serialize) -> Result<()> {
     print(|out| {
         serde_json::to_writer_pretty(&mut *out, document)?;
         writeln!(out)
@@ -25,22 +25,22 @@ pub(crate) fn print_json(document: &impl serde::Serialize) -> Result<()> {
 }
 
 /// The columns that a table must fit, or `None` if stdout is no terminal.
-pub(crate) fn width() -> Option<usize> {
+pub fn width() -> Option<usize> {
     terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
 
 /// Tells of progress or of what was done.
-pub(crate) fn say(message: impl Display) {
+pub fn say(message: impl Display) {
     tell("", Style::new(), &message);
 }
 
 /// Tells of something that makes the result less than it could be.
-pub(crate) fn warn(message: impl Display) {
+pub fn warn(message: impl Display) {
     tell("warning: ", AnsiColor::Yellow.on_default().bold(), &message);
 }
 
 /// Tells why the command failed.
-pub(crate) fn error(message: impl Display) {
+pub fn error(message: impl Display) {
     tell("error: ", AnsiColor::Red.on_default().bold(), &message);
 }
 
