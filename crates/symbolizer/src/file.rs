@@ -85,7 +85,7 @@ fn fits(offset: u64, size: u64, within: u64) -> bool {
 }
 
 /// A part of `file` as a file of its own, if `file` is long enough.
-pub(crate) fn slice(file: &SharedFile, start: u64, size: u64) -> Option<SharedFile> {
+pub fn slice(file: &SharedFile, start: u64, size: u64) -> Option<SharedFile> {
     fits(start, size, file.size()).then(|| Arc::new(Slice { file: file.clone(), start, size }) as SharedFile)
 }
 
@@ -116,13 +116,14 @@ pub(crate) fn unpack(decoder: impl Read, packed_size: u64, part: &'static str) -
 }
 
 /// A file with a position, for the libraries that want one.
-pub(crate) struct Stream<F = SharedFile> {
+pub struct Stream<F = SharedFile> {
     file: F,
     position: u64,
 }
 
 impl Stream {
-    pub(crate) fn new(file: &SharedFile) -> Self {
+    /// Starts at the first byte.
+    pub fn new(file: &SharedFile) -> Self {
         Self { file: file.clone(), position: 0 }
     }
 }

@@ -23,6 +23,13 @@ impl Found {
         let file = path.is_file().then(|| File::open(path).ok())??;
         Some(Self { file: Arc::new(file), origin: path.display().to_string() })
     }
+
+    /// Likewise for a path that a capture gives, if it is absolute and on this machine.
+    pub fn open_local(path: &str) -> Option<Self> {
+        // On Windows, two leading slashes would let a capture make us call a server.
+        let is_local = Path::new(path).is_absolute() && !path.chars().take(2).all(std::path::is_separator);
+        is_local.then(|| Self::open(path.as_ref()))?
+    }
 }
 
 /// One of the files that describe a module.
@@ -113,12 +120,6 @@ pub struct LocalFiles;
 
 impl ModuleFinder for LocalFiles {
     fn find<'a>(&'a self, module: &'a Module, wanted: &'a Wanted) -> Box<dyn Iterator<Item = Found> + 'a> {
-        // On Windows, two leading slashes would let a capture make us call a server.
-        let is_local = |path: &String| {
-            Path::new(path).is_absolute() && !path.chars().take(2).all(std::path::is_separator)
-        };
-        Box::new(
-            wanted.paths(module).into_iter().filter(is_local).filter_map(|path| Found::open(path.as_ref())),
-        )
+        Box::new(wanted.paths(module).into_iter().filter_map(|path| Found::open_local(&path)))
     }
 }

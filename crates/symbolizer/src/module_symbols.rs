@@ -14,8 +14,33 @@ use crate::{ModuleFinder, dotnet, windows};
 pub enum Detail {
     /// The function, from symbol tables and metadata. This is cheap.
     Names,
-    /// Also inline frames, source lines and IL offsets, from DWARF and PDBs.
+    /// Also the inline frames and lines of native code, from DWARF and Windows PDBs: all that a stack shows.
+    Inlines,
+    /// Also the IL offsets and lines of managed code, from IL maps and portable PDBs.
     Lines,
+}
+
+/// How much to find out, and what that may cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Effort {
+    /// How much to find out.
+    pub detail: Detail,
+    /// How many modules are worked on at once, and so how many files are downloaded at once.
+    pub threads: usize,
+    /// A file whose DWARF unpacks to more bytes gives only names. Reading DWARF takes about twice its size.
+    pub max_dwarf_size: u64,
+}
+
+impl Effort {
+    /// For a machine that has other work to do.
+    pub fn frugal(detail: Detail) -> Self {
+        Self { detail, threads: 1, max_dwarf_size: 4 << 20 }
+    }
+
+    /// For a desktop.
+    pub fn thorough(detail: Detail) -> Self {
+        Self { detail, threads: 8, max_dwarf_size: u64::MAX }
+    }
 }
 
 /// A line of a source file.
@@ -59,15 +84,15 @@ pub struct ModuleSymbols(Sought);
 impl ModuleSymbols {
     /// Finds the module's files and reads their indexes. Names are read only when asked for.
     pub fn open(module: &Module, finder: &dyn ModuleFinder, detail: Detail) -> Self {
-        Self::find(&mut Search::new(module, finder), detail)
+        Self::find(&mut Search::new(module, finder), Effort::frugal(detail))
     }
 
-    pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Self {
+    pub(crate) fn find(search: &mut Search<'_>, effort: Effort) -> Self {
         Self(match search.module.kind {
-            ModuleKind::Elf => ElfSymbols::find(search, detail).map(Opened::boxed),
+            ModuleKind::Elf => ElfSymbols::find(search, effort).map(Opened::boxed),
             ModuleKind::Kernel => KernelSymbols::find(search).map(Opened::boxed),
-            ModuleKind::Managed => dotnet::find(search, detail),
-            ModuleKind::Pe => windows::find(search, detail),
+            ModuleKind::Managed => dotnet::find(search, effort.detail),
+            ModuleKind::Pe => windows::find(search, effort.detail),
             ModuleKind::Opaque => Err("it has no file that could be read".to_owned()),
         })
     }

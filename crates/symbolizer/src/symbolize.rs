@@ -12,24 +12,45 @@ use rustc_hash::FxHashMap;
 use crate::dotnet::{PortablePdb, il_offset};
 use crate::module_symbols::{Line, Place};
 use crate::search::Search;
-use crate::{Detail, ModuleFinder, ModuleSymbols};
+use crate::{Detail, Effort, ModuleFinder, ModuleSymbols, parallel};
 
-/// Names the frames of `trace`, with one module's files open at a time.
+/// Names the frames of `trace` with [`Effort::frugal`]: one module's files are open at a time.
+pub fn symbolize(trace: &mut Trace, finder: &dyn ModuleFinder, detail: Detail) {
+    symbolize_with(trace, finder, Effort::frugal(detail));
+}
+
+/// Names the frames of `trace`.
 ///
 /// It only ever improves the trace, so it can run again with another finder. It asks for no file of a module
-/// that has no frames, or whose frames already have all that `detail` could add.
-pub fn symbolize(trace: &mut Trace, finder: &dyn ModuleFinder, detail: Detail) {
-    for (module, frames) in addresses_by_module(trace) {
-        if frames.iter().any(|&(_, frame)| can_gain(trace, module, frame, detail)) {
-            name_addresses(trace, module, &frames, finder, detail);
-        }
+/// that has no frames, or whose frames already have all that `effort` could add.
+pub fn symbolize_with(trace: &mut Trace, finder: &dyn ModuleFinder, effort: Effort) {
+    let mut modules = addresses_by_module(trace);
+    modules.retain(|&module, frames| {
+        frames.iter().any(|&(_, frame)| can_gain(trace, module, frame, effort.detail))
+    });
+    let jobs = with_modules(trace, modules);
+    parallel::in_order(
+        &jobs,
+        effort.threads,
+        |(_, module, frames)| Answers::find(module, frames, finder, effort),
+        |(id, _, frames), answers| answers.import(trace, *id, frames),
+    );
+    if effort.detail < Detail::Lines {
+        return;
     }
-    if detail == Detail::Lines {
-        add_jit_il_offsets(trace);
-        for (assembly, frames) in il_without_lines(trace) {
-            add_il_lines(trace, assembly, &frames, finder);
-        }
-    }
+    add_jit_il_offsets(trace);
+    let jobs = with_modules(trace, il_without_lines(trace));
+    parallel::in_order(
+        &jobs,
+        effort.threads,
+        |(_, module, frames)| IlLines::find(module, frames, finder),
+        |(id, _, frames), lines| lines.import(trace, *id, frames),
+    );
+}
+
+/// Copies the modules, so that the trace can change while others are still being read.
+fn with_modules<T>(trace: &Trace, work: BTreeMap<ModuleId, T>) -> Vec<(ModuleId, Module, T)> {
+    work.into_iter().map(|(id, work)| (id, trace.modules[id].clone(), work)).collect()
 }
 
 /// Addresses are sorted, which keeps reads near each other.
@@ -49,8 +70,8 @@ fn can_gain(trace: &Trace, module: ModuleId, frame: FrameId, detail: Detail) -> 
         (ModuleKind::Opaque, _) | (_, Symbol::Unknown(Unknown::Stub)) => false,
         (_, Symbol::Unknown(_)) => true,
         (ModuleKind::Kernel, Symbol::Known(_)) => false,
-        (_, Symbol::Known(chain)) => {
-            detail == Detail::Lines
+        (kind, Symbol::Known(chain)) => {
+            detail >= (if kind == ModuleKind::Managed { Detail::Lines } else { Detail::Inlines })
                 && chain.iter().all(|location| location.source.is_none() && location.il.is_none())
         }
     }
@@ -70,38 +91,44 @@ fn worth(symbol: &Symbol) -> (u8, bool, bool, usize) {
     }
 }
 
-fn name_addresses(
-    trace: &mut Trace,
-    id: ModuleId,
-    frames: &[(u64, FrameId)],
-    finder: &dyn ModuleFinder,
-    detail: Detail,
-) {
-    let mut search = Search::new(&trace.modules[id], finder);
-    let mut symbols = ModuleSymbols::find(&mut search, detail);
-    let mut importer = Importer::default();
-    let mut gained_a_name = false;
-    for &(address, frame) in frames {
-        let symbol = match symbols.resolve(address) {
-            Ok(places) => {
-                Symbol::Known(places.into_iter().map(|place| importer.location(trace, place)).collect())
-            }
-            Err(reason) => Symbol::Unknown(reason),
-        };
-        if worth(&symbol) > worth(trace.symbols.get(frame)) {
-            gained_a_name |= matches!(symbol, Symbol::Known(_));
-            trace.symbols.set(frame, symbol);
-        }
+/// What one module's files say.
+struct Answers {
+    module: Module,
+    source: SymbolSource,
+    /// One for each frame that was asked about.
+    places: Vec<Result<Vec<Place>, Unknown>>,
+}
+
+impl Answers {
+    fn find(module: &Module, frames: &[(u64, FrameId)], finder: &dyn ModuleFinder, effort: Effort) -> Self {
+        let mut search = Search::new(module, finder);
+        let mut symbols = ModuleSymbols::find(&mut search, effort);
+        let places = frames.iter().map(|&(address, _)| symbols.resolve(address)).collect();
+        Self { module: search.module, source: symbols.source(), places }
     }
 
-    let module = &mut trace.modules[id];
-    *module = search.module;
-    match (&module.symbols, symbols.source()) {
-        (SymbolSource::NotSought, source) | (SymbolSource::Missing(_), source @ SymbolSource::Found(_)) => {
-            module.symbols = source;
+    fn import(self, trace: &mut Trace, id: ModuleId, frames: &[(u64, FrameId)]) {
+        let mut importer = Importer::default();
+        let mut gained_a_name = false;
+        for (&(_, frame), places) in frames.iter().zip(self.places) {
+            let symbol = places.map_or_else(Symbol::Unknown, |places| {
+                Symbol::Known(places.into_iter().map(|place| importer.location(trace, place)).collect())
+            });
+            if worth(&symbol) > worth(trace.symbols.get(frame)) {
+                gained_a_name |= matches!(symbol, Symbol::Known(_));
+                trace.symbols.set(frame, symbol);
+            }
         }
-        (_, source) if gained_a_name => module.symbols = source,
-        _ => {}
+
+        let module = &mut trace.modules[id];
+        *module = self.module;
+        let is_better = matches!(
+            (&module.symbols, &self.source),
+            (SymbolSource::NotSought, _) | (SymbolSource::Missing(_), SymbolSource::Found(_))
+        );
+        if is_better || gained_a_name {
+            module.symbols = self.source;
+        }
     }
 }
 
@@ -132,15 +159,28 @@ fn il_without_lines(trace: &Trace) -> BTreeMap<ModuleId, Vec<(FrameId, Location)
     assemblies
 }
 
-fn add_il_lines(trace: &mut Trace, id: ModuleId, frames: &[(FrameId, Location)], finder: &dyn ModuleFinder) {
-    let mut search = Search::new(&trace.modules[id], finder);
-    let pdb = PortablePdb::find(&mut search);
-    trace.modules[id] = search.module;
-    let Some(mut pdb) = pdb else { return };
-    let mut importer = Importer::default();
-    for &(frame, location) in frames {
-        let source = location.il.and_then(|il| pdb.line(il)).map(|line| importer.line(trace, line));
-        trace.symbols.set(frame, Symbol::Known([Location { source, ..location }].into()));
+/// What one assembly's portable PDB says.
+struct IlLines {
+    module: Module,
+    /// One for each frame that was asked about, or none without a PDB.
+    lines: Vec<Option<Line>>,
+}
+
+impl IlLines {
+    fn find(module: &Module, frames: &[(FrameId, Location)], finder: &dyn ModuleFinder) -> Self {
+        let mut search = Search::new(module, finder);
+        let lines = PortablePdb::find(&mut search)
+            .map(|mut pdb| frames.iter().map(|(_, location)| pdb.line(location.il?)).collect());
+        Self { module: search.module, lines: lines.unwrap_or_default() }
+    }
+
+    fn import(self, trace: &mut Trace, id: ModuleId, frames: &[(FrameId, Location)]) {
+        trace.modules[id] = self.module;
+        let mut importer = Importer::default();
+        for (&(frame, location), line) in frames.iter().zip(self.lines) {
+            let source = line.map(|line| importer.line(trace, line));
+            trace.symbols.set(frame, Symbol::Known([Location { source, ..location }].into()));
+        }
     }
 }
 

@@ -52,22 +52,21 @@ impl CrossgenMap {
         Some(if parsed.is_managed { parsed.function } else { respell(name).unwrap_or_else(|| name.clone()) })
     }
 
-    pub(super) fn find(search: &mut Search<'_>) -> Option<Opened<Self>> {
-        let open = |file: &SharedFile, signature: Option<&BuildId>| match Self::parse(&file::read(
-            file,
-            0,
-            file.size(),
-            "text",
-        )?) {
+    pub(crate) fn open(file: &SharedFile, signature: Option<&BuildId>) -> Result<Self, Error> {
+        match Self::parse(&file::read(file, 0, file.size(), "text")?) {
             map if map.is_empty() => Err(Error::NotA("a crossgen map")),
             map if signature.is_some() && map.signature() != signature => Err(Error::OtherBuild),
             map => Ok(map),
-        };
+        }
+    }
+
+    pub(super) fn find(search: &mut Search<'_>) -> Option<Opened<Self>> {
         let (signature, mvid) = (search.module.identity.r2r_map.clone(), search.module.identity.mvid);
-        let current = signature
-            .and_then(|id| search.first(&Wanted::ReadyToRunMap(id.clone()), |file, _| open(file, Some(&id))));
+        let current = signature.and_then(|id| {
+            search.first(&Wanted::ReadyToRunMap(id.clone()), |file, _| Self::open(file, Some(&id)))
+        });
         // The older kind has its identity in its file name alone.
-        current.or_else(|| search.first(&Wanted::LegacyMap(mvid?), |file, _| open(file, None)))
+        current.or_else(|| search.first(&Wanted::LegacyMap(mvid?), |file, _| Self::open(file, None)))
     }
 }
 

@@ -43,7 +43,7 @@ impl PortablePdb {
         })
     }
 
-    fn open(file: &SharedFile, guid: Guid) -> Result<Self, Error> {
+    pub(crate) fn open(file: &SharedFile, guid: Guid) -> Result<Self, Error> {
         let metadata = Metadata::parse(file.clone())?;
         if metadata.pdb_guid() != Some(guid) {
             return Err(Error::OtherBuild);

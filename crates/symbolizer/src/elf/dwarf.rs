@@ -7,7 +7,7 @@ use object::Endianness;
 use perfbridge_trace::{BuildId, Checksum, SourceFile};
 use rustc_hash::FxHashMap;
 
-use super::headers::Elf;
+use super::headers::{Elf, Section};
 use crate::error::OrDamaged;
 use crate::module_symbols::{Line, Place};
 use crate::{Error, demangle};
@@ -34,7 +34,12 @@ pub(super) struct Dwarf {
 }
 
 impl Dwarf {
-    pub(super) fn load(elf: &Elf, shared: Option<&Elf>) -> Result<Self, Error> {
+    pub(super) fn load(elf: &Elf, shared: Option<&Elf>, max_size: u64) -> Result<Self, Error> {
+        let files = [elf].into_iter().chain(shared);
+        let sections = files.flat_map(|elf| NEEDED.iter().filter_map(|id| elf.debug_section(id.name())));
+        if sections.map(Section::unpacked_size).fold(0, u64::saturating_add) > max_size {
+            return Err(Error::TooLarge("DWARF"));
+        }
         let mut dwarf = gimli::Dwarf::load(|id| section(elf, id))?;
         if let Some(shared) = shared {
             dwarf.load_sup(|id| section(shared, id))?;

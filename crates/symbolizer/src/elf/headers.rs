@@ -164,6 +164,10 @@ impl Section {
         }
     }
 
+    pub(super) fn unpacked_size(&self) -> u64 {
+        self.packing.as_ref().map_or(self.size, |packing| packing.unpacked_size)
+    }
+
     pub(super) fn contains(&self, address: u64) -> bool {
         address.checked_sub(self.address).is_some_and(|within| within < self.size)
     }

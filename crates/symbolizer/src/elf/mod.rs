@@ -18,7 +18,7 @@ use crate::bytes::Bytes;
 use crate::file::{self, Stream};
 use crate::module_symbols::{Place, Resolver};
 use crate::search::{Opened, Search, Version};
-use crate::{Detail, Error, SharedFile, Wanted};
+use crate::{Detail, Effort, Error, SharedFile, Wanted};
 
 /// How much of `.data` is searched for a version.
 const MAX_VERSION_SEARCH: u64 = 256 << 10;
@@ -32,7 +32,8 @@ pub(crate) struct ElfSymbols {
 }
 
 impl ElfSymbols {
-    pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Result<Opened<Self>, String> {
+    pub(crate) fn find(search: &mut Search<'_>, effort: Effort) -> Result<Opened<Self>, String> {
+        let detail = effort.detail;
         let binary =
             search.first(&Wanted::Binary, |file, module| open_build(file, module.identity.build_id.as_ref()));
         let own = binary.as_ref().map(|binary| &binary.content);
@@ -56,17 +57,20 @@ impl ElfSymbols {
             );
         }
         let dwarf =
-            files().filter(|file| detail == Detail::Lines && has_dwarf(&file.content)).find_map(|file| {
+            files().filter(|file| detail > Detail::Names && has_dwarf(&file.content)).find_map(|file| {
                 let shared = find_shared_debug_file(search, &file.content);
-                Some((Dwarf::load(&file.content, shared.as_ref()).ok()?, file.origin.clone()))
+                let dwarf = Dwarf::load(&file.content, shared.as_ref(), effort.max_dwarf_size).ok()?;
+                Some((dwarf, file.origin.clone()))
             });
 
         let origin =
             dwarf.iter().map(|(_, origin)| origin).chain(tables.iter().map(|(_, origin)| origin)).next();
         let reason = if binary.is_some() {
             "it is stripped, and no debug file was found"
+        } else if search.module.identity.build_id.is_none() {
+            "the capture has no build id by which to know its file"
         } else {
-            "its file was not found"
+            "no file with its build id was found"
         };
         let origin = origin.cloned().ok_or_else(|| search.failure(reason))?;
         let symbols = Self {
@@ -95,7 +99,7 @@ impl Resolver for ElfSymbols {
     }
 }
 
-fn open_build(file: &SharedFile, build_id: Option<&BuildId>) -> Result<Elf, Error> {
+pub(crate) fn open_build(file: &SharedFile, build_id: Option<&BuildId>) -> Result<Elf, Error> {
     // perf pads a short build id with zeros.
     fn significant(id: &BuildId) -> &[u8] {
         &id.0[..id.0.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
@@ -118,11 +122,16 @@ fn find_debug_file(search: &mut Search<'_>, binary: Option<&Elf>) -> Option<Open
     }
     search.module.identity.build_id.clone_from(&build_id);
     let (link, checksum) = link.unzip();
-    search.first(&Wanted::DebugFile { link }, |file, _| match open_build(file, build_id.as_ref())? {
+    search.first(&Wanted::DebugFile { link }, |file, _| match open_debug_file(file, build_id.as_ref())? {
         _ if build_id.is_none() && Some(crc(file)?) != checksum => Err(Error::OtherBuild),
-        elf if elf.section(".symtab").is_some() || has_dwarf(&elf) => Ok(elf),
-        _ => Err(Error::NotA("a file with symbols")),
+        elf => Ok(elf),
     })
+}
+
+pub(crate) fn open_debug_file(file: &SharedFile, build_id: Option<&BuildId>) -> Result<Elf, Error> {
+    let elf = open_build(file, build_id)?;
+    let has_symbols = elf.section(".symtab").is_some() || has_dwarf(&elf);
+    if has_symbols { Ok(elf) } else { Err(Error::NotA("a file with symbols")) }
 }
 
 fn debug_link(elf: &Elf) -> Option<(String, u32)> {

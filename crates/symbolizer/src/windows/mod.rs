@@ -17,7 +17,7 @@ use crate::pe::Pe;
 use crate::search::{Opened, Search};
 use crate::{Detail, Error, SharedFile, Wanted};
 
-type Pdb = PDB<'static, Stream>;
+pub(crate) type Pdb = PDB<'static, Stream>;
 
 /// Names a native image from its PDB, and only without one from its exports.
 pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Sought {
@@ -62,7 +62,7 @@ pub(crate) fn find_pdb(search: &mut Search<'_>, detail: Detail) -> Option<Opened
     })
 }
 
-fn open(file: &SharedFile, identity: &PdbIdentity) -> Result<Pdb, Error> {
+pub(crate) fn open(file: &SharedFile, identity: &PdbIdentity) -> Result<Pdb, Error> {
     let mut pdb = PDB::open(Stream::new(file)).map_err(|_| Error::NotA("a Windows PDB"))?;
     let information = pdb.pdb_information().or_damaged("information stream")?;
     // Tools that add to a PDB raise the age in its information stream, and leave the one that the image has.

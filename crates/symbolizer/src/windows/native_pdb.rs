@@ -32,7 +32,7 @@ pub(super) struct NativePdb {
 
 impl NativePdb {
     pub(super) fn read(mut pdb: Pdb, detail: Detail) -> Result<Self, Error> {
-        let files = if detail == Detail::Lines {
+        let files = if detail > Detail::Names {
             source_files(&mut pdb).unwrap_or_default()
         } else {
             FxHashMap::default()
@@ -68,7 +68,7 @@ impl NativePdb {
 impl Resolver for NativePdb {
     fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
         let rva = u32::try_from(address).map_err(|_| Unknown::NoSymbol)?;
-        let detailed = if self.detail == Detail::Lines { self.places(rva) } else { None };
+        let detailed = if self.detail > Detail::Names { self.places(rva) } else { None };
         detailed.filter(|places| !places.is_empty()).or_else(|| self.function(rva)).ok_or(Unknown::NoSymbol)
     }
 }
