@@ -1,0 +1,128 @@
+//! The places that a user can name, and the syntax of `_NT_SYMBOL_PATH`.
+
+use std::path::PathBuf;
+
+/// Somewhere to look for symbols.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A folder, with everything below it.
+    Folder(PathBuf),
+    /// A folder that is laid out as `NAME/KEY/NAME`.
+    Store(PathBuf),
+    /// A server that is laid out likewise.
+    Server {
+        /// The URL that keys are appended to.
+        url: String,
+        /// The store that keeps its files; `None` for the default.
+        cache: Option<PathBuf>,
+    },
+    /// A debuginfod server's URL.
+    Debuginfod(String),
+    /// A tarball of a container image or of a file system.
+    Image(PathBuf),
+}
+
+impl Place {
+    /// Microsoft's public server, which has the symbols of .NET and of Windows.
+    pub fn microsoft() -> Self {
+        Self::Server { url: "https://msdl.microsoft.com/download/symbols".into(), cache: None }
+    }
+
+    /// Reads a symbol path: folders, URLs, `srv*[CACHE*]STORE` and `cache*FOLDER`, separated by `;`.
+    pub fn parse_path(path: &str) -> Vec<Self> {
+        let (mut places, mut later_cache) = (Vec::new(), None);
+        for element in path.split(';').map(unquoted).filter(|element| !element.is_empty()) {
+            let parts: Vec<_> = element.split('*').map(unquoted).collect();
+            let chain = match (parts[0].to_ascii_lowercase().as_str(), &parts[1..]) {
+                ("cache", [folder, ..]) => {
+                    later_cache = store(folder);
+                    places.extend(later_cache.clone().map(Self::Store));
+                    continue;
+                }
+                ("srv", chain @ [_, ..]) | ("symsrv", [_, chain @ ..]) => chain,
+                _ if is_url(element) => &[element],
+                _ => {
+                    places.push(Self::Folder(element.into()));
+                    continue;
+                }
+            };
+            let mut cache = None;
+            for &part in chain {
+                if is_url(part) {
+                    let url = part.trim_end_matches('/').into();
+                    places.push(Self::Server { url, cache: cache.clone().or(later_cache.clone()) });
+                } else if let Some(folder) = store(part) {
+                    cache.get_or_insert(folder.clone());
+                    places.push(Self::Store(folder));
+                }
+            }
+        }
+        places
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    text.trim().trim_matches('"')
+}
+
+pub(crate) fn is_url(text: &str) -> bool {
+    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    matches!(scheme.as_deref(), Some("http" | "https"))
+}
+
+/// `None` stands for the default cache, which also replaces a Windows path that was pasted on another system.
+fn store(folder: &str) -> Option<PathBuf> {
+    let is_foreign =
+        !cfg!(windows) && matches!(folder.as_bytes(), [_, b':', b'\\' | b'/', ..] | [b'\\', b'\\', ..]);
+    (!folder.is_empty() && !is_foreign).then(|| folder.into())
+}
+
+/// Where downloads are kept unless a symbol path says otherwise.
+pub fn default_cache() -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let of_system = || match std::env::consts::OS {
+        "windows" => variable("LOCALAPPDATA"),
+        "macos" => Some(std::env::home_dir()?.join("Library/Caches")),
+        _ => variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache"))),
+    };
+    Some(variable("PERFBRIDGE_CACHE").or_else(|| Some(of_system()?.join("perfbridge")))?.join("symbols"))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::Place::{self, Folder, Server, Store};
+
+    fn server(url: &str, cache: Option<&str>) -> Place {
+        Server { url: url.into(), cache: cache.map(Into::into) }
+    }
+
+    #[test]
+    fn each_form_of_element_is_read() {
+        assert_eq!(
+            Place::parse_path(" \"/my pdbs\" ;;SRV*/near*/far*HTTPS://a/;srv*/share;http://b\r\n"),
+            [
+                Folder("/my pdbs".into()),
+                Store("/near".into()),
+                Store("/far".into()),
+                server("HTTPS://a", Some("/near")),
+                Store("/share".into()),
+                server("http://b", None)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_cache_serves_the_elements_after_it() {
+        assert_eq!(
+            Place::parse_path(
+                r"srv**http://a;Cache*/c;symsrv*symsrv.dll*http://b;cache*;srv*C:\sym*http://c"
+            ),
+            [
+                server("http://a", None),
+                Store("/c".into()),
+                server("http://b", Some("/c")),
+                server("http://c", None)
+            ]
+        );
+    }
+}
