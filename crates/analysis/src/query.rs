@@ -63,9 +63,19 @@ impl Query {
 
     /// The samples of `view` that the query keeps, cut to its time range, with `trace`'s own stacks.
     pub fn select(&self, trace: &Trace, view: &View, naming: NamingOptions) -> Result<Vec<Sample>, Error> {
+        Ok(self.select_with_warnings(trace, view, naming)?.0)
+    }
+
+    pub(crate) fn select_with_warnings(
+        &self,
+        trace: &Trace,
+        view: &View,
+        naming: NamingOptions,
+    ) -> Result<(Vec<Sample>, Vec<Unmatched>), Error> {
         let subject = Subject::of_stacks(trace, NamedStacks::new(trace, view, naming));
         let profile = Profile::new(&subject, self)?;
         let own_stack = |index: usize| view.samples[index].stack;
-        Ok(profile.samples().map(|kept| Sample { stack: own_stack(kept.index), ..kept.sample }).collect())
+        let samples = profile.samples().map(|kept| Sample { stack: own_stack(kept.index), ..kept.sample });
+        Ok((samples.collect(), profile.unmatched().to_vec()))
     }
 }

@@ -223,7 +223,7 @@ pub fn number(value: f64, decimals: usize) -> String {
 }
 
 /// How many decimals show three or four digits of `value`.
-pub(crate) fn decimals_for(value: f64) -> usize {
+pub fn decimals_for(value: f64) -> usize {
     match value.abs() {
         size if size >= 1000.0 || size.fract() == 0.0 => 0,
         size if size >= 10.0 => 1,

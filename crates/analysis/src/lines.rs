@@ -1,0 +1,179 @@
+//! One method's cost, by source line.
+
+use perfbridge_trace::{
+    FrameId, ModuleId, Naming, NamingOptions, SourceLine, StackId, Table, Trace, Unit, ViewKind,
+};
+use rustc_hash::FxHashMap;
+
+use crate::frame_name::Code;
+use crate::shaping::Pattern;
+use crate::{Error, Field, Query, Unmatched, pick_view};
+
+/// The weight of the samples that have something on their stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LineCost {
+    /// Those in which it is the leaf.
+    pub exclusive: i64,
+    /// All of them. Recursion counts once.
+    pub inclusive: i64,
+}
+
+/// Where in a method its cost is, over all its compilations and every place where it is inlined.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MethodLines {
+    /// Its whole name.
+    pub method: String,
+    /// The other names that fit as well, the heaviest first.
+    pub others: Vec<String>,
+    /// The modules that have its code.
+    pub modules: Vec<ModuleId>,
+    /// What the weights count.
+    pub unit: Unit,
+    /// The weight of all selected samples.
+    pub total: i64,
+    /// The method's.
+    pub cost: LineCost,
+    /// The heaviest first. `None` stands for the addresses whose line is not known.
+    pub lines: Vec<(Option<SourceLine>, LineCost)>,
+    /// The query's patterns that did nothing.
+    pub warnings: Vec<Unmatched>,
+}
+
+/// A frame's function, or one that is inlined there, which fits what was asked for.
+#[derive(Clone, Copy)]
+struct Site {
+    method: usize,
+    line: Option<SourceLine>,
+    module: Option<ModuleId>,
+    is_innermost: bool,
+}
+
+impl MethodLines {
+    /// The method that is called `wanted`; else the heaviest whose name ends in it, as in `Total` or
+    /// `Orders.Total`; else the heaviest that it matches as a pattern. `query` only selects samples.
+    pub fn new(trace: &Trace, view: Option<&ViewKind>, query: &Query, wanted: &str) -> Result<Self, Error> {
+        let view = pick_view(trace, view)?;
+        let (samples, warnings) = query.select_with_warnings(trace, view, NamingOptions::default())?;
+        let mut weights = FxHashMap::<Option<StackId>, i64>::default();
+        for sample in &samples {
+            let weight = weights.entry(sample.stack).or_default();
+            *weight = weight.saturating_add(sample.weight);
+        }
+        let (names, sites) = sites(trace, wanted, weights.keys().copied())?;
+        let mut methods = tally(trace, &weights, &sites, |site| Some(site.method));
+        methods.sort_by_key(|&(method, cost)| (std::cmp::Reverse(cost.inclusive), &names[method]));
+        let &(method, cost) = methods.first().ok_or_else(|| Error::NoSuchName(wanted.into()))?;
+
+        let mut lines = tally(trace, &weights, &sites, |site| (site.method == method).then_some(site.line));
+        lines.sort_by_key(|&(line, cost)| {
+            (std::cmp::Reverse((cost.inclusive, cost.exclusive)), line.map(|line| (line.file, line.line)))
+        });
+        let own_sites = sites.rows().iter().flatten().filter(|site| site.method == method);
+        let mut modules: Vec<_> = own_sites.filter_map(|site| site.module).collect();
+        modules.sort_unstable();
+        modules.dedup();
+        Ok(Self {
+            method: names[method].clone(),
+            others: methods[1..].iter().map(|&(other, _)| names[other].clone()).collect(),
+            modules,
+            unit: view.unit,
+            total: weights.values().fold(0, |total, &weight| total.saturating_add(weight)),
+            cost,
+            lines,
+            warnings,
+        })
+    }
+}
+
+/// How well a name fits what was asked for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Pattern,
+    Ending,
+    Whole,
+}
+
+type Sites = Table<FrameId, Vec<Site>>;
+
+/// The names in `stacks` that fit best, and the sites that have them.
+fn sites(
+    trace: &Trace,
+    wanted: &str,
+    stacks: impl Iterator<Item = Option<StackId>>,
+) -> Result<(Vec<String>, Sites), Error> {
+    let mut is_sampled: Table<FrameId, bool> = vec![false; trace.frames.len()].into();
+    stacks.flat_map(|stack| trace.stacks.walk(stack)).for_each(|frame| is_sampled[frame] = true);
+
+    // A whole name need not be a valid pattern.
+    let mut pattern = Pattern::new(Field::Name, wanted);
+    let (mut names, mut indexes) = (Vec::new(), FxHashMap::default());
+    let mut sites: Sites = vec![Vec::new(); trace.frames.len()].into();
+    for (frame, _) in is_sampled.iter().filter(|&(_, &is_sampled)| is_sampled) {
+        let (chain, depth) = (trace.symbols.locations(frame), trace.namings(frame).count());
+        for (level, naming) in trace.namings(frame).enumerate() {
+            let Naming::Function { module, function, .. } = naming else { continue };
+            let method = *indexes.entry((module, function)).or_insert_with(|| {
+                let name = naming.to_string();
+                let fit = fit(&name, wanted, pattern.as_mut().ok())?;
+                names.push((name, fit));
+                Some(names.len() - 1)
+            });
+            sites[frame].extend(method.map(|method| Site {
+                method,
+                line: chain.get(level).and_then(|location| location.source),
+                module: chain.first().and_then(|location| location.assembly).or(trace.frame_module(frame)),
+                is_innermost: level + 1 == depth,
+            }));
+        }
+    }
+    let best = names.iter().map(|&(_, fit)| fit).max();
+    if best.is_none() {
+        pattern?;
+    }
+    sites.rows_mut().iter_mut().for_each(|sites| sites.retain(|site| Some(names[site.method].1) == best));
+    Ok((names.into_iter().map(|(name, _)| name).collect(), sites))
+}
+
+fn fit(name: &str, wanted: &str, pattern: Option<&mut Pattern>) -> Option<Fit> {
+    let code = Code::parse(name);
+    let bare = &name[..name.len() - code.function.len() + code.bare_function().len()];
+    let is_ending = |text: &str| {
+        let parts = text.len().checked_sub(wanted.len()).and_then(|start| text.split_at_checked(start));
+        parts.is_some_and(|(before, ending)| {
+            ending.eq_ignore_ascii_case(wanted)
+                && (before.is_empty() || before.ends_with(['.', ':', '!', '+']))
+        })
+    };
+    if name == wanted {
+        Some(Fit::Whole)
+    } else if is_ending(bare) || is_ending(name) {
+        Some(Fit::Ending)
+    } else {
+        pattern?.matches(name).then_some(Fit::Pattern)
+    }
+}
+
+/// The cost of each key that `key_of` gives for a site.
+fn tally<K: Copy + Eq + std::hash::Hash>(
+    trace: &Trace,
+    weights: &FxHashMap<Option<StackId>, i64>,
+    sites: &Sites,
+    key_of: impl Fn(&Site) -> Option<K>,
+) -> Vec<(K, LineCost)> {
+    // With each cost, the stack that was last added to it.
+    let mut costs = FxHashMap::<K, (LineCost, Option<StackId>)>::default();
+    for (&stack, &weight) in weights {
+        for (depth, frame) in trace.stacks.walk(stack).enumerate() {
+            for (site, key) in sites[frame].iter().filter_map(|site| Some((site, key_of(site)?))) {
+                let (cost, last) = costs.entry(key).or_default();
+                if std::mem::replace(last, stack) != stack {
+                    cost.inclusive = cost.inclusive.saturating_add(weight);
+                }
+                if depth == 0 && site.is_innermost {
+                    cost.exclusive = cost.exclusive.saturating_add(weight);
+                }
+            }
+        }
+    }
+    costs.into_iter().map(|(key, (cost, _))| (key, cost)).collect()
+}
