@@ -5,22 +5,38 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use perfbridge_symbolizer::Detail;
 use perfbridge_trace::Trace;
 
 use crate::progress;
+use crate::symbols::SymbolArgs;
 
 /// The flags that say how a capture is read and named.
 #[derive(Clone, Debug, clap::Args)]
-pub(crate) struct InputArgs {}
+pub(crate) struct InputArgs {
+    #[command(flatten)]
+    pub(crate) symbols: SymbolArgs,
+}
 
 impl InputArgs {
     /// Reads the capture at `path`, whatever its format. `-` is standard input.
     pub(crate) fn load(&self, path: &Path) -> Result<Trace> {
-        if is_standard(path) {
-            read_stdin().context("cannot read standard input")
+        self.load_in(path, Detail::Inlines)
+    }
+
+    /// Also finds the lines of managed code, which may take a download for each assembly.
+    pub(crate) fn load_with_lines(&self, path: &Path) -> Result<Trace> {
+        self.load_in(path, Detail::Lines)
+    }
+
+    fn load_in(&self, path: &Path, detail: Detail) -> Result<Trace> {
+        let mut trace = if is_standard(path) {
+            read_stdin().context("cannot read standard input")?
         } else {
-            read_file(path).with_context(|| format!("cannot read {}", path.display()))
-        }
+            read_file(path).with_context(|| format!("cannot read {}", path.display()))?
+        };
+        self.symbols.symbolize(&mut trace, detail)?;
+        Ok(trace)
     }
 }
 

@@ -5,10 +5,12 @@ mod destination;
 mod exit;
 mod input;
 mod layout;
+mod listing;
 mod open;
 mod output;
 mod progress;
 mod selection;
+mod symbols;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,9 @@
 
 mod convert;
 mod diff;
+mod info;
 mod report;
+mod source;
 
 use anyhow::Result;
 
@@ -12,6 +14,8 @@ pub(crate) enum Command {
     Convert(convert::Args),
     Report(report::Args),
     Diff(diff::Args),
+    Source(source::Args),
+    Info(info::Args),
 }
 
 impl Command {
@@ -20,6 +24,8 @@ impl Command {
             Self::Convert(args) => convert::run(args),
             Self::Report(args) => report::run(args),
             Self::Diff(args) => diff::run(args),
+            Self::Source(args) => source::run(args),
+            Self::Info(args) => info::run(args),
         }
     }
 }

@@ -77,7 +77,7 @@ pub(crate) fn debuginfod_url(server: &str, module: &Module, wanted: &Wanted) -> 
         Wanted::SharedDebugFile { build_id, .. } => (build_id, "debuginfo"),
         _ => return None,
     };
-    Some(format!("{}/buildid/{id}/{kind}", server.trim_end_matches('/')))
+    Some(format!("{server}/buildid/{id}/{kind}"))
 }
 
 /// The last component of a path from a capture, if it can be nothing but a file's name on any system.

@@ -32,7 +32,9 @@ pub(crate) fn download(
     key: &Key,
     is_right: impl FnOnce(&SharedFile) -> bool,
 ) -> Option<Found> {
-    let blame = |folder: &Path, error: io::Error| client.blame(&format!("writing to {}", folder.display()), error.to_string());
+    let blame = |folder: &Path, error: io::Error| {
+        client.blame(&format!("writing to {}", folder.display()), error.to_string())
+    };
     let start_in = |folder: &Path| partial_file(folder).map_err(|error| blame(folder, error)).ok();
     // Without a cache that works, the file still serves this run.
     let (partial, cache) = match cache.and_then(start_in) {

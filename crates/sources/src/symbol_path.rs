@@ -28,6 +28,12 @@ impl Place {
         Self::Server { url: "https://msdl.microsoft.com/download/symbols".into(), cache: None }
     }
 
+    /// An item of `DEBUGINFOD_URLS`, in which a server without a scheme speaks HTTP.
+    pub fn debuginfod(url: &str) -> Self {
+        let scheme = if url.contains("://") { "" } else { "http://" };
+        Self::Debuginfod(format!("{scheme}{}", url.trim_end_matches('/')))
+    }
+
     /// Reads a symbol path: folders, URLs, `srv*[CACHE*]STORE` and `cache*FOLDER`, separated by `;`.
     pub fn parse_path(path: &str) -> Vec<Self> {
         let (mut places, mut later_cache) = (Vec::new(), None);

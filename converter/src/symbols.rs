@@ -1,0 +1,136 @@
+//! The flags that say where symbols come from.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use perfbridge_sources::{Client, Place, SymbolSources};
+use perfbridge_symbolizer::{Detail, Effort, symbolize_with};
+use perfbridge_trace::Trace;
+
+use crate::exit::WrongUsage;
+use crate::{console, progress};
+
+/// Where to look for the symbols that a capture lacks.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Symbols (a file is used only if its identity is the module's)")]
+pub(crate) struct SymbolArgs {
+    /// Folders, symbol stores and servers, as in 'DIR;cache*DIR;srv*CACHE*URL'. _NT_SYMBOL_PATH follows it
+    #[arg(long, value_name = "PATH")]
+    symbol_path: Vec<String>,
+
+    /// Download from Microsoft's symbol server: for libcoreclr.so, the framework's lines, and Windows
+    #[arg(long)]
+    ms_symbols: bool,
+
+    /// Download from the servers in DEBUGINFOD_URLS: for a Linux distribution's libraries
+    #[arg(long)]
+    debuginfod: bool,
+
+    /// Look in a container image, from `docker save` or in OCI layout
+    #[arg(long, value_name = "IMAGE.tar")]
+    image: Vec<PathBuf>,
+
+    /// Keep downloads here [default: perfbridge/symbols in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    symbol_cache: Option<PathBuf>,
+
+    /// How long a server may be silent
+    #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = seconds)]
+    symbol_timeout: Duration,
+
+    #[arg(skip)]
+    opened: OnceLock<Arc<Opened>>,
+}
+
+/// What all inputs of one command share.
+struct Opened {
+    sources: SymbolSources,
+    client: Arc<Client>,
+    /// The user named some place, and so expects to hear of a miss.
+    has_places: bool,
+}
+
+impl fmt::Debug for Opened {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Opened").finish_non_exhaustive()
+    }
+}
+
+impl SymbolArgs {
+    /// Adds what this machine and the named places have for `trace`, and says in one line what they lack.
+    pub(crate) fn symbolize(&self, trace: &mut Trace, detail: Detail) -> Result<()> {
+        const LISTED: usize = 6;
+        let Opened { sources, client, has_places } = self.open()?;
+        symbolize_with(trace, sources, Effort::thorough(detail));
+
+        let misses = Vec::from_iter(sources.misses(trace));
+        let mut clauses = client.problems();
+        if *has_places && !misses.is_empty() {
+            let mut names = misses[..misses.len().min(LISTED)].join(", ");
+            if misses.len() > LISTED {
+                names += &format!(" and {} more", misses.len() - LISTED);
+            }
+            clauses.insert(0, format!("no symbols were found for {names}"));
+            clauses.push("`converter info --modules` has the details".into());
+        }
+        if !clauses.is_empty() {
+            console::warn(clauses.join("; "));
+        }
+        Ok(())
+    }
+
+    /// Where downloads are kept.
+    pub(crate) fn cache(&self) -> Option<PathBuf> {
+        self.symbol_cache.clone().or_else(perfbridge_sources::default_cache)
+    }
+
+    /// A client of its own, for other downloads.
+    pub(crate) fn client(&self) -> Arc<Client> {
+        Arc::new(Client::new(self.symbol_timeout, Box::new(progress::Downloads::default())))
+    }
+
+    fn open(&self) -> Result<&Opened> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let (places, client) = (self.places()?, self.client());
+        let has_places = !places.is_empty();
+        let _reading = (!self.image.is_empty()).then(|| progress::spinner("Reading the image's layers"));
+        let sources = SymbolSources::new(places, self.cache().as_deref(), client.clone())?;
+        Ok(self.opened.get_or_init(|| Arc::new(Opened { sources, client, has_places })))
+    }
+
+    fn places(&self) -> Result<Vec<Place>, WrongUsage> {
+        let variable = |name| std::env::var(name).unwrap_or_default();
+        let mut places =
+            Place::parse_path(&format!("{};{}", self.symbol_path.join(";"), variable("_NT_SYMBOL_PATH")));
+        for place in &places {
+            if let Place::Folder(folder) = place
+                && !folder.exists()
+            {
+                console::warn(format_args!(
+                    "the symbol path names {}, which does not exist",
+                    folder.display()
+                ));
+            }
+        }
+        places.extend(self.image.iter().cloned().map(Place::Image));
+        if self.debuginfod {
+            let urls = variable("DEBUGINFOD_URLS");
+            if urls.trim().is_empty() {
+                return Err(WrongUsage("--debuginfod needs servers; set DEBUGINFOD_URLS, for example to https://debuginfod.debian.net".into()));
+            }
+            places.extend(urls.split_whitespace().map(Place::debuginfod));
+        }
+        places.extend(self.ms_symbols.then(Place::microsoft));
+        Ok(places)
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, such as 60")
+}
