@@ -95,6 +95,15 @@ impl<'a> Reader<'a> {
         self.bytes(size.into()).map(Self)
     }
 
+    /// Windows' `TOKEN_USER`, of which it gives the security identifier: nothing, if there is no user.
+    pub fn token_user(&mut self, pointer_size: u8) -> Option<&'a [u8]> {
+        if self.u32()? == 0 {
+            return Some(&[]);
+        }
+        let parts = *self.skip(2 * usize::from(pointer_size) - 4)?.0.get(1)?;
+        self.bytes(8 + 4 * usize::from(parts))
+    }
+
     /// A LEB128 number.
     #[inline]
     pub(crate) fn varint(&mut self) -> Option<u64> {

@@ -150,6 +150,8 @@ pub enum FieldType {
     VarUnsigned,
     /// A GUID.
     Guid,
+    /// Windows' `TOKEN_USER`, shown as `S-1-5-18`.
+    User,
     /// Hundreds of nanoseconds since 1601.
     FileTime,
     /// Year, month, weekday, day, hour, minute, second and millisecond, as `u16`s.

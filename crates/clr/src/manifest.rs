@@ -183,6 +183,7 @@ fn field_type(text: &str) -> Option<FieldType> {
         "text" => FieldType::Utf16,
         "ascii" => FieldType::CString,
         "guid" => FieldType::Guid,
+        "user" => FieldType::User,
         "ptr" => FieldType::Pointer,
         "gc-reason" => FieldType::Choice(GC_REASONS),
         "gc-type" => FieldType::Choice(&["Blocking", "Background", "Foreground"]),

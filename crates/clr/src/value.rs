@@ -142,6 +142,7 @@ impl<'a> Decoder<'a> {
             }
             FieldType::VarUnsigned => Value::Unsigned(self.reader.varint()?),
             FieldType::Guid => Value::Word(self.reader.guid()?.to_string()),
+            FieldType::User => Value::Word(security_id(self.reader.token_user(self.event.pointer_size)?)),
             FieldType::FileTime => date(calendar::from_file_time(self.reader.i64()?)),
             FieldType::SystemTime => date(calendar::read_system_time(&mut self.reader)?),
             FieldType::Char(_) => self.array(kind, 1)?,
@@ -195,6 +196,13 @@ impl<'a> Decoder<'a> {
         self.reader = resume;
         array
     }
+}
+
+fn security_id(bytes: &[u8]) -> String {
+    let [revision, _, _, _, _, _, _, authority, parts @ ..] = bytes else { return "none".to_owned() };
+    Reader::new(parts)
+        .pointers(4)
+        .fold(format!("S-{revision}-{authority}"), |id, part| format!("{id}-{part}"))
 }
 
 impl Serialize for Fields<'_> {

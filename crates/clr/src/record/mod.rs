@@ -24,6 +24,9 @@ const MAX_STACK_DEPTH: usize = 100;
 /// The mean number of bytes between two [`ClrEvent::AllocationSample`]s.
 const ALLOCATION_SAMPLE_DISTANCE: f64 = 102_400.0;
 
+/// The event in which an `EventSource` publishes a counter.
+const COUNTERS: &str = "EventCounters";
+
 /// What a [`Recorder`] leaves to its caller. Times are on the clock of the events.
 pub trait Host {
     /// The thread that had this id at `time`.
@@ -89,12 +92,23 @@ impl Recorder {
         }
     }
 
+    /// Whether [`observe`](Self::observe) may do anything with `event`, for a caller that must hold events back.
+    pub fn has_use_for(event: &Event<'_>) -> bool {
+        match event.clr() {
+            Some(ClrEvent::MethodLoad(method)) => method.is_jitted(),
+            Some(ClrEvent::MethodUnload(_) | ClrEvent::MethodRundown(_)) => false,
+            Some(ClrEvent::IlMap(_) | ClrEvent::IlMapRundown(_)) => false,
+            Some(_) => true,
+            None => event.metadata.name == COUNTERS,
+        }
+    }
+
     /// Takes the next event. Those of a rundown name the assemblies of compiled methods.
     pub fn observe(&mut self, trace: &mut Trace, host: &mut impl Host, event: &Event<'_>) {
         self.latest = self.latest.max(event.time);
         let wants = |topic| self.topics.contains(&topic);
         let Some(clr) = event.clr() else {
-            if event.metadata.name == "EventCounters" && wants(Topic::Counters) {
+            if event.metadata.name == COUNTERS && wants(Topic::Counters) {
                 self.output.counter(trace, event);
             }
             return;
