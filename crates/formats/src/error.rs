@@ -17,6 +17,9 @@ pub enum Error {
     /// A `.nettrace` stream is damaged.
     #[error(transparent)]
     Nettrace(#[from] perfbridge_clr::ReadError),
+    /// An ETL capture is damaged beyond use.
+    #[error(transparent)]
+    Etl(#[from] perfbridge_etl::Error),
     /// It is in no format that is read, or holds nothing that can be.
     #[error("{0}")]
     Unsupported(String),

@@ -19,5 +19,5 @@ mod speedscope;
 mod write;
 
 pub use error::Error;
-pub use read::{read, read_stream};
+pub use read::{EtlReader, read, read_stream, read_stream_with, read_with};
 pub use write::{Format, Profile, write};

@@ -10,10 +10,10 @@ use super::{CUT_SHORT, Input, note};
 use crate::{Error, limits};
 
 pub(super) fn read(input: Input<'_>) -> Result<Trace, Error> {
-    let depth = input.depth;
+    let reading = input.reading;
     let decoder = MultiGzDecoder::new(input.stream().take(u64::MAX));
     let mut inflating = Inflating::new(decoder, |decoder| u64::MAX - decoder.get_ref().limit());
-    let result = Input::unpacked(&mut inflating, depth).read();
+    let result = Input::unpacked(&mut inflating, reading).read();
     match result {
         Ok(mut trace) if inflating.cut_short => {
             note(&mut trace, CUT_SHORT);

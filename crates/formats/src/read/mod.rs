@@ -19,19 +19,31 @@ use crate::{Error, folded, limits, perf_script, perfview, pprof, speedscope};
 pub(crate) const CUT_SHORT: &str =
     "The file is cut short. What it holds was read; copy it again for the rest.";
 
+/// What makes a trace of an ETL capture. A trace holds only some of its events, so this is where to get them all.
+pub type EtlReader<'a> = &'a dyn Fn(perfbridge_etl::Capture<'_>) -> Result<Trace, perfbridge_etl::Error>;
+
 /// Reads a capture in any format. `path` names it, and finds the files that belong beside it.
 ///
 /// What a reader should be warned of is in the captures' notes.
 pub fn read(path: &Path, file: impl Read + Seek + Send) -> Result<Trace, Error> {
-    finish(path, Input { path: Some(path), content: Content::File(Box::new(file)), depth: 0 }.read()?)
+    read_with(path, file, &|mut capture| capture.read())
+}
+
+/// [`read`], with another use for an ETL capture.
+pub fn read_with(path: &Path, file: impl Read + Seek + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
+    let reading = Reading { depth: 0, etl };
+    finish(path, Input { path: Some(path), content: Content::File(Box::new(file)), reading }.read()?)
 }
 
 /// [`read`], from a pipe. A format that needs to seek goes through a temporary file.
 pub fn read_stream(name: &str, stream: impl Read + Send) -> Result<Trace, Error> {
-    finish(
-        Path::new(name),
-        Input { path: None, content: Content::Stream(Box::new(stream)), depth: 0 }.read()?,
-    )
+    read_stream_with(name, stream, &|mut capture| capture.read())
+}
+
+/// [`read_stream`], with another use for an ETL capture.
+pub fn read_stream_with(name: &str, stream: impl Read + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
+    let reading = Reading { depth: 0, etl };
+    finish(Path::new(name), Input { path: None, content: Content::Stream(Box::new(stream)), reading }.read()?)
 }
 
 fn finish(path: &Path, mut trace: Trace) -> Result<Trace, Error> {
@@ -62,16 +74,22 @@ enum Content<'a> {
 /// Bytes that may be a capture.
 pub(crate) struct Input<'a> {
     /// Where the file lies, unless it came from a pipe or out of another file.
-    #[expect(dead_code, reason = "for formats that are split over several files")]
     pub(crate) path: Option<&'a Path>,
     content: Content<'a>,
+    reading: Reading<'a>,
+}
+
+/// What passes from a packed file to the one inside it.
+#[derive(Clone, Copy)]
+struct Reading<'a> {
     /// The layers of zip and gzip around it.
     depth: usize,
+    etl: EtlReader<'a>,
 }
 
 impl<'a> Input<'a> {
     fn read(mut self) -> Result<Trace, Error> {
-        if self.depth > limits::NESTING {
+        if self.reading.depth > limits::NESTING {
             return Err(Error::Unsupported(format!(
                 "it is packed more than {} times; unpack it",
                 limits::NESTING
@@ -81,6 +99,7 @@ impl<'a> Input<'a> {
             Kind::Gzip => gzip::read(self),
             Kind::Zip => zipped::read(self),
             Kind::Nettrace => Ok(perfbridge_clr::read_nettrace(self.stream())?),
+            Kind::Etl => Ok((self.reading.etl)(perfbridge_etl::Capture::open(self.path, self.seekable()?)?)?),
             Kind::PerfScript => perf_script::read(self.stream(), perf_script::Context::default()),
             Kind::PerfViewXml => perfview::read_xml(self.stream()),
             Kind::PerfViewJson => perfview::read_json(self.stream()),
@@ -90,8 +109,9 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn unpacked(stream: impl Read + Send + 'a, outer_depth: usize) -> Self {
-        Self { path: None, content: Content::Stream(Box::new(stream)), depth: outer_depth + 1 }
+    fn unpacked(stream: impl Read + Send + 'a, outer: Reading<'a>) -> Self {
+        let reading = Reading { depth: outer.depth + 1, ..outer };
+        Self { path: None, content: Content::Stream(Box::new(stream)), reading }
     }
 
     /// The first bytes, which will be read again.

@@ -19,6 +19,7 @@ pub(super) enum Kind {
     Gzip,
     Zip,
     Nettrace,
+    Etl,
     PerfScript,
     PerfViewXml,
     PerfViewJson,
@@ -39,6 +40,10 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
         [0x1f, 0x8b, ..] => Ok(Kind::Gzip),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Kind::Zip),
         _ if head.starts_with(b"Nettrace") => Ok(Kind::Nettrace),
+        _ if perfbridge_etl::is_etl(head) => Ok(Kind::Etl),
+        [b'M', b'S', b'C', b'F', 0, ..] => refuse(
+            "it is a cabinet file, as some .diagsession files are; unpack it and name the .etl file in it",
+        ),
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'7', b'z', 0xbc, 0xaf, ..] => {
             refuse("it is packed with xz, zstd or 7-Zip; unpack it first")
         }

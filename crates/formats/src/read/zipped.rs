@@ -5,7 +5,7 @@ use std::io::{BufReader, Seek};
 use perfbridge_archive::Unzip;
 use perfbridge_trace::Trace;
 
-use super::{CUT_SHORT, Input, Seekable, note, recognise, salvage};
+use super::{CUT_SHORT, Input, Reading, Seekable, note, recognise, salvage};
 use crate::{Error, perfcollect};
 
 /// The entries that are looked into, in a zip file that is no known kind of archive.
@@ -14,33 +14,35 @@ const MOST_CANDIDATES: usize = 100;
 pub(crate) type Zipped<'a> = Unzip<BufReader<&'a mut dyn Seekable>>;
 
 pub(super) fn read(input: Input<'_>) -> Result<Trace, Error> {
-    let depth = input.depth;
+    let reading = input.reading;
     let mut file = input.seekable()?;
     let fault = match Unzip::new(BufReader::new(&mut file as &mut dyn Seekable)) {
-        Ok(mut zip) => return content(&mut zip, depth),
+        Ok(mut zip) => return content(&mut zip, reading),
         Err(fault @ perfbridge_archive::Error::Zip(_)) => fault,
         Err(error) => return Err(error.into()),
     };
     file.rewind()?;
     let salvaged = salvage::repack(file).and_then(|mut file| {
-        content(&mut Unzip::new(BufReader::new(&mut file as &mut dyn Seekable))?, depth)
+        content(&mut Unzip::new(BufReader::new(&mut file as &mut dyn Seekable))?, reading)
     });
     let mut trace = salvaged.map_err(|_| fault)?;
     note(&mut trace, CUT_SHORT);
     Ok(trace)
 }
 
-fn content(zip: &mut Zipped<'_>, depth: usize) -> Result<Trace, Error> {
+fn content(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
     if perfbridge_archive::is_archive(zip) {
         Ok(perfbridge_archive::read_unzipped(zip)?)
+    } else if perfbridge_etl::Capture::is_in(zip) {
+        Ok((reading.etl)(perfbridge_etl::Capture::unzip(zip)?)?)
     } else if let Some(trace) = perfcollect::read(zip)? {
         Ok(trace)
     } else {
-        only_capture(zip, depth)
+        only_capture(zip, reading)
     }
 }
 
-fn only_capture(zip: &mut Zipped<'_>, depth: usize) -> Result<Trace, Error> {
+fn only_capture(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
     let mut files: Vec<_> = zip.files().map(|(index, name)| (index, name.to_owned())).collect();
     if let Some(data) = zip.find(|path| path.rsplit('/').next() == Some("perf.data")) {
         files.retain(|&(index, _)| index == data);
@@ -51,7 +53,7 @@ fn only_capture(zip: &mut Zipped<'_>, depth: usize) -> Result<Trace, Error> {
     }
     match files.as_slice() {
         [(index, name)] => {
-            Input::unpacked(zip.open(*index)?.0, depth).read().map_err(|error| error.in_entry(name))
+            Input::unpacked(zip.open(*index)?.0, reading).read().map_err(|error| error.in_entry(name))
         }
         [] if perfcollect::has_lttng(zip) => Err(Error::Unsupported(perfcollect::ONLY_LTTNG.into())),
         [] => Err(Error::Unsupported("it is a zip file with no capture in it".into())),

@@ -1,0 +1,96 @@
+//! One `.etl` file: a chain of buffers, each a run of one CPU's records.
+
+mod buffer;
+mod header;
+mod merge;
+mod record;
+mod xpress;
+
+use std::collections::BTreeSet;
+use std::io::{self, Read, Seek, Write};
+
+use self::buffer::{Buffer, Chain};
+pub(crate) use self::header::Header;
+pub use self::header::is_etl;
+pub(crate) use self::merge::for_each_record;
+use self::record::Clock;
+pub(crate) use self::record::{Extension, Kind, Record, guid};
+use crate::Error;
+
+/// The first buffer's header and the largest record.
+const HEAD_SIZE: usize = buffer::HEADER_SIZE + (1 << 16);
+
+/// A rundown follows a session's end, but not by this many nanoseconds.
+const LONGEST_RUNDOWN: u64 = 3_600_000_000_000;
+
+pub(crate) trait Source: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Source for T {}
+
+pub(crate) struct Log<'a> {
+    /// A file name, without folders.
+    pub(crate) name: String,
+    pub(crate) header: Header,
+    /// The offsets of the buffers that turned out to be damaged.
+    pub(crate) damaged: BTreeSet<u64>,
+    pub(crate) is_cut_off: bool,
+    clock: Clock,
+    buffers: Vec<Buffer>,
+    source: Box<dyn Source + 'a>,
+}
+
+impl<'a> Log<'a> {
+    pub(crate) fn open(name: &str, mut source: impl Source + 'a) -> Result<Self, Error> {
+        let head = buffer::read_at(&mut source, 0, HEAD_SIZE)?;
+        let header =
+            Header::read(&head).filter(|_| is_etl(&head)).ok_or_else(|| Error::Header(name.into()))?;
+        match header.compression {
+            Some(2) => return Err(Error::Compression("LZNT1")),
+            Some(4) => return Err(Error::Compression("XPRESS Huffman")),
+            _ => {}
+        }
+        let Chain { buffers, breaks, is_cut_off } = Chain::follow(&mut source, header.buffer_size)?;
+        Ok(Self {
+            name: name.to_owned(),
+            clock: header.clock,
+            header,
+            damaged: breaks.into_iter().collect(),
+            is_cut_off,
+            buffers,
+            source: Box::new(source),
+        })
+    }
+
+    pub(crate) fn buffer_count(&self) -> usize {
+        self.buffers.len()
+    }
+
+    /// Makes its times count from the start of `first`.
+    pub(crate) fn count_from(&mut self, first: &Header) {
+        let own = self.header.clock;
+        self.clock.origin = if self.header.clock_type == first.clock_type {
+            first.clock.origin
+        } else {
+            let lag = self
+                .header
+                .started_at
+                .zip(first.started_at)
+                .map_or(0, |(own, first)| own.saturating_sub(first));
+            own.origin.saturating_sub((lag as f64 / own.nanoseconds_per_tick) as i64)
+        };
+    }
+
+    /// When its session was stopped, if it was.
+    pub(crate) fn end(&self) -> Option<u64> {
+        Some(self.clock.time(self.header.clock.origin).saturating_add(self.header.duration?))
+    }
+
+    /// A record with a later time than this is damaged.
+    fn latest_time(&self) -> u64 {
+        self.end().map_or(i64::MAX.cast_unsigned(), |end| end.saturating_add(LONGEST_RUNDOWN))
+    }
+
+    pub(crate) fn copy_to(&mut self, output: &mut dyn Write) -> io::Result<u64> {
+        self.source.rewind()?;
+        io::copy(&mut self.source, output)
+    }
+}
