@@ -9,6 +9,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Change, FileKey, Mapping};
 
+/// The path of the module that stands for all generated code, until a runtime names it.
+pub const GENERATED_CODE: &str = "jit";
+
 /// The largest real `.eh_frame` sections, those of browsers, have a tenth of this.
 const MAX_UNWIND_SECTION: u64 = 256 << 20;
 
@@ -79,7 +82,7 @@ impl Images {
 
     /// The module for code that no file describes.
     pub(crate) fn opaque(&mut self, mapping: &Mapping, trace: &mut Trace) -> ModuleId {
-        let path = if mapping.is_generated() { "jit" } else { mapping.file_path() };
+        let path = if mapping.is_generated() { GENERATED_CODE } else { mapping.file_path() };
         if let Some(&id) = self.opaque.get(path) {
             return id;
         }

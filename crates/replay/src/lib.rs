@@ -15,6 +15,7 @@ mod sites;
 mod walked;
 
 pub use decode::{DecodeError, Decoder};
+pub use images::GENERATED_CODE;
 pub use machine::{FileKey, Machine, Snapshot};
 pub use perfbridge_unwind::Architecture;
 pub use record::{Mapping, RawSample, Record, RecordKind, Task};

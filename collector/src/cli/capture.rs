@@ -1,0 +1,111 @@
+//! The flags that say what to capture, and how.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Size;
+use crate::sampling::Plan;
+
+/// A record's length has 16 bits, and must leave room for the kernel's chain.
+const MAX_STACK_SIZE: u64 = 63 << 10;
+const MIN_STACK_SIZE: u64 = 512;
+const MAX_BUFFER_SIZE: u64 = 1 << 30;
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct CaptureArgs {
+    /// The archive will be NAME.trace.zip. NAME may be a path, or - for standard output
+    pub(crate) name: PathBuf,
+
+    /// Stop after this long [default: at Ctrl+C or SIGTERM, or when the target exits]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) duration: Option<Duration>,
+
+    #[command(flatten)]
+    pub(crate) target: TargetArgs,
+
+    /// Run COMMAND as root, rather than as the user who ran sudo
+    #[arg(long, requires = "command", help_heading = TARGET)]
+    pub(crate) as_root: bool,
+
+    /// Start this command, and sample it and its children until it exits
+    #[arg(last = true, conflicts_with = "TargetArgs", help_heading = TARGET)]
+    pub(crate) command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub(crate) sampling: SamplingArgs,
+
+    /// Also have .NET 8 and later write a perf map. It stays in their /tmp, and has crashed .NET 10
+    #[arg(long)]
+    pub(crate) enable_perf_map: bool,
+}
+
+const TARGET: &str = "Target (by default every process, those started later included)";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = TARGET)]
+pub(crate) struct TargetArgs {
+    /// This process, with the children that it starts; may be repeated
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) pid: Vec<u32>,
+
+    /// The processes of this program, or of this .NET app; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub(crate) process: Vec<String>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub(crate) struct SamplingArgs {
+    /// Samples for each second of CPU time
+    #[arg(long, value_name = "HZ", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    frequency: u32,
+
+    /// How stacks are walked
+    #[arg(long, value_name = "HOW", default_value = "full", ignore_case = true)]
+    unwind: Unwind,
+
+    /// How much of the stack each sample copies for `--unwind full`, up to 63K
+    #[arg(long, value_name = "SIZE", default_value = "32K", value_parser = stack_size)]
+    stack_size: u32,
+
+    /// The kernel's buffer for each CPU, rounded up to a power of two [default: 120 ms of samples]
+    #[arg(long, value_name = "SIZE", value_parser = buffer_size)]
+    buffer_size: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Unwind {
+    /// From the registers and a copy of the stack: whole stacks through any code
+    Full,
+    /// Along frame pointers alone: cheaper, but it skips callers and breaks in some libraries
+    FramePointer,
+}
+
+impl SamplingArgs {
+    pub(crate) fn plan(&self) -> Plan {
+        Plan {
+            period: 1_000_000_000 / u64::from(self.frequency),
+            stack_size: if self.unwind == Unwind::Full { self.stack_size } else { 0 },
+            ring_size: self.buffer_size,
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected seconds above zero, such as 30 or 0.5")
+}
+
+fn stack_size(text: &str) -> Result<u32, &'static str> {
+    let Size(size) = text.parse()?;
+    let is_possible = (MIN_STACK_SIZE..=64 << 10).contains(&size);
+    is_possible.then(|| size.min(MAX_STACK_SIZE).next_multiple_of(8) as u32).ok_or("expected 512 to 63K")
+}
+
+fn buffer_size(text: &str) -> Result<usize, &'static str> {
+    let Size(size) = text.parse()?;
+    (4096..=MAX_BUFFER_SIZE).contains(&size).then_some(size as usize).ok_or("expected 4K to 1G")
+}

@@ -1,0 +1,24 @@
+//! The one clock of a capture: `CLOCK_MONOTONIC` outside any time namespace, as perf events report it.
+
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+
+use crate::machine::proc;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    own_offset: i64,
+}
+
+impl Clock {
+    pub(crate) fn new() -> Self {
+        Self { own_offset: proc::monotonic_offset(std::process::id()) }
+    }
+
+    /// In nanoseconds.
+    pub(crate) fn now(self) -> u64 {
+        let inside = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
+        (inside.as_nanos() as u64).saturating_sub_signed(self.own_offset)
+    }
+}

@@ -1,0 +1,103 @@
+//! The runtime's diagnostics protocol: one command on each connection.
+
+use std::io::{self, Read, Write};
+
+use perfbridge_clr::Subscription;
+use serde::{Deserialize, Serialize};
+
+const MAGIC: &[u8; 14] = b"DOTNET_IPC_V1\0";
+const HEADER_SIZE: usize = 20;
+const NETTRACE_FORMAT: u32 = 1;
+const UNKNOWN_COMMAND: u32 = 0x8013_1385;
+
+/// One provider of events in a request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Provider {
+    pub(crate) name: String,
+    pub(crate) keywords: u64,
+    pub(crate) level: u32,
+    pub(crate) arguments: String,
+}
+
+impl From<Subscription> for Provider {
+    fn from(Subscription { provider, keywords, level, arguments }: Subscription) -> Self {
+        Self { name: provider.to_owned(), keywords, level, arguments: arguments.to_owned() }
+    }
+}
+
+/// What an EventPipe session is to write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Tracing {
+    pub(crate) providers: Vec<Provider>,
+    /// A limit on the target's memory, which it uses only while events wait to be read.
+    pub(crate) buffer_megabytes: u32,
+    /// List every method and assembly when the session stops.
+    pub(crate) rundown: bool,
+    /// Take a stack with each event. Before .NET 9, runtimes always do.
+    pub(crate) stacks: bool,
+}
+
+pub(crate) struct Message {
+    command: [u8; 2],
+    payload: Vec<u8>,
+}
+
+impl Message {
+    /// `CollectTracing3` if stacks are not wanted, else `CollectTracing2`. The reply is the session's id.
+    pub(crate) fn start(tracing: &Tracing) -> Self {
+        let mut payload = [tracing.buffer_megabytes, NETTRACE_FORMAT].map(u32::to_le_bytes).concat();
+        payload.push(tracing.rundown.into());
+        payload.extend((!tracing.stacks).then_some(0));
+        payload.extend((tracing.providers.len() as u32).to_le_bytes());
+        for provider in &tracing.providers {
+            payload.extend(provider.keywords.to_le_bytes());
+            payload.extend(provider.level.to_le_bytes());
+            push_text(&mut payload, &provider.name);
+            push_text(&mut payload, &provider.arguments);
+        }
+        Self { command: [2, if tracing.stacks { 3 } else { 4 }], payload }
+    }
+
+    /// `session` is the reply to [`start`](Self::start).
+    pub(crate) fn stop(session: Vec<u8>) -> Self {
+        Self { command: [2, 1], payload: session }
+    }
+
+    /// The text map alone: .NET 10.0.0's jitdump is broken.
+    pub(crate) fn enable_perf_map() -> Self {
+        Self { command: [4, 5], payload: 3u32.to_le_bytes().to_vec() }
+    }
+
+    /// Sends it in one piece, since the runtime serves nobody else while it waits for the rest.
+    pub(crate) fn exchange(&self, mut connection: impl Read + Write) -> io::Result<Vec<u8>> {
+        let length = u16::try_from(HEADER_SIZE + self.payload.len());
+        let length = length.map_err(|_| io::Error::other("the request is longer than 64 KB"))?;
+        connection
+            .write_all(&[MAGIC, &length.to_le_bytes()[..], &self.command, &[0; 2], &self.payload].concat())?;
+
+        let mut header = [0; HEADER_SIZE];
+        connection.read_exact(&mut header)?;
+        let [magic @ .., low, high, _, outcome, _, _] = header;
+        let length = usize::from(u16::from_le_bytes([low, high])).checked_sub(HEADER_SIZE);
+        let length =
+            length.filter(|_| &magic == MAGIC).ok_or_else(|| io::Error::other("its reply is garbled"))?;
+        let mut reply = vec![0; length];
+        connection.read_exact(&mut reply)?;
+        match reply.first_chunk().copied().map(u32::from_le_bytes) {
+            _ if outcome == 0 => Ok(reply),
+            Some(UNKNOWN_COMMAND) => {
+                Err(io::Error::new(io::ErrorKind::Unsupported, "its runtime is too old for that"))
+            }
+            code => Err(io::Error::other(format!(
+                "it refused with {:#x}, as it does once it has 64 sessions",
+                code.unwrap_or(0)
+            ))),
+        }
+    }
+}
+
+fn push_text(payload: &mut Vec<u8>, text: &str) {
+    let units: Vec<u16> = text.encode_utf16().chain((!text.is_empty()).then_some(0)).collect();
+    payload.extend((units.len() as u32).to_le_bytes());
+    payload.extend(units.into_iter().flat_map(u16::to_le_bytes));
+}

@@ -1,0 +1,8 @@
+//! Learns from .NET runtimes where their methods lie, without ever holding one up.
+
+mod ipc;
+pub(crate) mod relay;
+mod runtimes;
+mod socket;
+
+pub(crate) use self::runtimes::Runtimes;

@@ -1,0 +1,5 @@
+//! The `collector` program.
+
+fn main() -> std::process::ExitCode {
+    collector::main()
+}

@@ -1,0 +1,104 @@
+//! What is asked of the kernel. Every event has the same record layout, so one decoder serves them all.
+
+use linux_perf_event_reader::{
+    BranchSampleFormat, Endianness, ReadFormat, RecordIdParseInfo, RecordParseInfo, SampleFormat,
+};
+use nix::errno::Errno;
+use perf_event_open_sys::bindings as perf;
+use perfbridge_replay::Architecture;
+
+use crate::sys::{Attributes, Observed, PerfEvent};
+
+const SAMPLE_FORMAT: SampleFormat = SampleFormat::IDENTIFIER
+    .union(SampleFormat::TID)
+    .union(SampleFormat::TIME)
+    .union(SampleFormat::CPU)
+    .union(SampleFormat::PERIOD)
+    .union(SampleFormat::CALLCHAIN)
+    .union(SampleFormat::REGS_USER)
+    .union(SampleFormat::STACK_USER);
+
+/// Where [`SAMPLE_FORMAT`] puts things.
+pub(super) fn layout() -> RecordParseInfo {
+    let registers = Architecture::NATIVE.perf_register_mask();
+    RecordParseInfo {
+        endian: Endianness::NATIVE,
+        sample_format: SAMPLE_FORMAT,
+        branch_sample_format: BranchSampleFormat::empty(),
+        read_format: ReadFormat::empty(),
+        common_data_offset_from_end: Some(32),
+        sample_regs_user: registers,
+        user_regs_count: registers.count_ones() as u8,
+        sample_regs_intr: 0,
+        intr_regs_count: 0,
+        id_parse_info: RecordIdParseInfo {
+            nonsample_record_id_offset_from_end: Some(8),
+            sample_record_id_offset_from_start: Some(0),
+        },
+        nonsample_record_time_offset_from_end: Some(24),
+        sample_record_time_offset_from_start: Some(16),
+    }
+}
+
+/// What this kernel grants this process.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Abilities {
+    pub(super) samples_kernel: bool,
+    /// `PERF_FORMAT_LOST`, from Linux 6.0.
+    counts_losses: bool,
+}
+
+impl Abilities {
+    /// Tries each on the collector itself, best first.
+    pub(super) fn probe(cpu: u16) -> Result<Self, Errno> {
+        let mut result = Err(Errno::ENOSYS);
+        for (samples_kernel, counts_losses) in [(true, true), (true, false), (false, true), (false, false)] {
+            let abilities = Self { samples_kernel, counts_losses };
+            let open =
+                || PerfEvent::open(ring_owner(0, abilities), Observed::Thread(0), cpu).map(|_| abilities);
+            result = result.or_else(|_| open());
+        }
+        result
+    }
+}
+
+fn software(config: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = Attributes {
+        type_: perf::PERF_TYPE_SOFTWARE,
+        config: config.into(),
+        // The clock that the runtime's events and jitdump use.
+        clockid: libc::CLOCK_MONOTONIC,
+        read_format: if abilities.counts_losses { perf::PERF_FORMAT_LOST.into() } else { 0 },
+        ..Attributes::default()
+    };
+    attributes.set_use_clockid(1);
+    attributes.set_disabled(1);
+    attributes.set_exclude_kernel((!abilities.samples_kernel).into());
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
+/// An event that counts nothing, and wakes its reader when `wake_at` bytes are waiting.
+pub(super) fn ring_owner(wake_at: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = software(perf::PERF_COUNT_SW_DUMMY, abilities);
+    attributes.set_watermark(1);
+    attributes.wakeup_watermark = wake_at;
+    attributes
+}
+
+/// Samples each `period` nanoseconds of CPU time, and reports what processes map, start and end.
+pub(super) fn cpu_clock(period: u64, stack_size: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = software(perf::PERF_COUNT_SW_CPU_CLOCK, abilities);
+    attributes.sample_period = period;
+    attributes.sample_type = SAMPLE_FORMAT.bits();
+    attributes.sample_regs_user = Architecture::NATIVE.perf_register_mask();
+    attributes.sample_stack_user = stack_size;
+    attributes.set_sample_id_all(1);
+    attributes.set_exclude_idle(1);
+    attributes.set_mmap(1);
+    attributes.set_mmap2(1);
+    attributes.set_comm(1);
+    attributes.set_comm_exec(1);
+    attributes.set_task(1);
+    attributes
+}

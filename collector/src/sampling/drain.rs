@@ -1,0 +1,150 @@
+//! The thread that empties the rings. It only copies and orders records, so that it is never late.
+//!
+//! Each ring is in time order, and whatever happened before we read the clock is in some ring by now. So
+//! merging the rings up to that time gives a single order, in which a mapping precedes the samples in it.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{PipeReader, PipeWriter};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendError, Sender};
+use linux_perf_event_reader::{RawData, RawEventRecord, RecordParseInfo, RecordType};
+use nix::poll::{PollFd, PollFlags, poll};
+use perfbridge_replay::{Architecture, Decoder, Record, RecordKind};
+
+use super::attributes;
+use crate::clock::Clock;
+use crate::sys::{self, RecordBytes, Ring};
+
+/// Rings are emptied at least this often, so that a new process is met while it still runs.
+const INTERVAL_MS: u8 = 50;
+const BATCH_LENGTH: usize = 64;
+const MAX_BATCHES: usize = 256;
+
+/// Past this many bytes of stack copies on their way, further samples go without.
+const BACKLOG_PER_CPU: usize = 8 << 20;
+const MAX_BACKLOG: usize = 256 << 20;
+
+/// Records in time order.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) records: Vec<Record>,
+    /// How many samples lost their stack copy because the reader is behind.
+    pub(crate) stripped: u64,
+    stack_bytes: usize,
+}
+
+/// The reading end. The thread ends when this is stopped or dropped.
+pub(crate) struct Drain {
+    batches: Receiver<Batch>,
+    backlog: Arc<AtomicUsize>,
+    keep_running: Option<PipeWriter>,
+}
+
+impl Drain {
+    pub(super) fn start(rings: Vec<Ring>) -> Result<Self> {
+        let (sender, batches) = crossbeam_channel::bounded(MAX_BATCHES);
+        let (stop, keep_running) = std::io::pipe().context("cannot make a pipe")?;
+        let backlog = Arc::default();
+        let max_backlog = MAX_BACKLOG.min(BACKLOG_PER_CPU * rings.len());
+        let drainer = Drainer {
+            rings,
+            layout: attributes::layout(),
+            sender,
+            backlog: Arc::clone(&backlog),
+            max_backlog,
+        };
+        std::thread::Builder::new()
+            .name("drain".into())
+            .spawn(move || drainer.run(&stop))
+            .context("cannot start a thread")?;
+        Ok(Self { batches, backlog, keep_running: Some(keep_running) })
+    }
+
+    /// Waits for the next batch. An empty one comes when nothing happens, and none after the last.
+    pub(crate) fn next_batch(&self, patience: Duration) -> Option<Batch> {
+        let batch = match self.batches.recv_timeout(patience) {
+            Err(RecvTimeoutError::Disconnected) => return None,
+            received => received.unwrap_or_default(),
+        };
+        self.backlog.fetch_sub(batch.stack_bytes, Ordering::Relaxed);
+        Some(batch)
+    }
+
+    /// Has the rings emptied one last time.
+    pub(crate) fn stop(&mut self) {
+        self.keep_running = None;
+    }
+}
+
+struct Drainer {
+    rings: Vec<Ring>,
+    layout: RecordParseInfo,
+    sender: Sender<Batch>,
+    backlog: Arc<AtomicUsize>,
+    max_backlog: usize,
+}
+
+impl Drainer {
+    fn run(mut self, stop: &PipeReader) -> Result<(), SendError<Batch>> {
+        sys::raise_thread_priority();
+        let clock = Clock::new();
+        loop {
+            let watched = self.rings.iter().map(AsFd::as_fd).chain([stop.as_fd()]);
+            let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            // A signal only makes this round early.
+            let _ = poll(&mut watched, INTERVAL_MS);
+            if watched.last().and_then(PollFd::any) == Some(true) {
+                return self.drain_until(u64::MAX);
+            }
+            self.drain_until(clock.now())?;
+        }
+    }
+
+    fn drain_until(&mut self, limit: u64) -> Result<(), SendError<Batch>> {
+        let mut oldest: BinaryHeap<_> =
+            (0..self.rings.len()).filter_map(|ring| self.due(ring, limit)).collect();
+        let mut batch = Batch::default();
+        while let Some(Reverse((_, ring))) = oldest.pop() {
+            let decoder = Decoder { architecture: Some(Architecture::NATIVE) };
+            if let Some(Ok(Some(record))) = self.peek(ring).map(|raw| decoder.decode(&raw)) {
+                self.add(record, &mut batch);
+            }
+            self.rings[ring].pop();
+            oldest.extend(self.due(ring, limit));
+            if batch.records.len() == BATCH_LENGTH {
+                self.sender.send(std::mem::take(&mut batch))?;
+            }
+        }
+        self.sender.send(batch)
+    }
+
+    fn add(&self, mut record: Record, batch: &mut Batch) {
+        if let RecordKind::Sample(sample) = &mut record.kind {
+            if self.backlog.load(Ordering::Relaxed) > self.max_backlog && !sample.stack.is_empty() {
+                sample.stack = Vec::new();
+                batch.stripped += 1;
+            }
+            batch.stack_bytes += sample.stack.len();
+            self.backlog.fetch_add(sample.stack.len(), Ordering::Relaxed);
+        }
+        batch.records.push(record);
+    }
+
+    /// The ring's place in the merge, if its oldest record is from before `limit`.
+    fn due(&self, ring: usize, limit: u64) -> Option<Reverse<(u64, usize)>> {
+        let time = self.peek(ring)?.timestamp().unwrap_or(0);
+        (time <= limit).then_some(Reverse((time, ring)))
+    }
+
+    fn peek(&self, ring: usize) -> Option<RawEventRecord<'_>> {
+        let RecordBytes { kind, misc, body } = self.rings[ring].peek()?;
+        let data = if body.1.is_empty() { RawData::Single(body.0) } else { RawData::Split(body.0, body.1) };
+        Some(RawEventRecord::new(RecordType(kind), misc, data, self.layout))
+    }
+}

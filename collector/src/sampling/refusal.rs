@@ -1,0 +1,32 @@
+//! Says why the kernel refused a perf event, and what cures that.
+
+use anyhow::anyhow;
+use nix::errno::Errno;
+
+use crate::machine::proc;
+
+pub(super) fn explain(error: Errno) -> anyhow::Error {
+    let cause = match error {
+        Errno::EPERM | Errno::EACCES if proc::is_under_seccomp() => {
+            "the container's security profile forbids perf_event_open. Start the container with \
+             `--cap-add SYS_ADMIN` (or PERFMON) and `--cap-add SYS_PTRACE`, and run the collector as root"
+                .to_owned()
+        }
+        Errno::EPERM | Errno::EACCES => format!(
+            "no permission for perf_event_open (uid {}, kernel.perf_event_paranoid is {}). Run the collector \
+             with sudo; in a container, add `--cap-add SYS_ADMIN` (or PERFMON) and `--cap-add SYS_PTRACE`",
+            nix::unistd::geteuid(),
+            proc::sysctl("kernel/perf_event_paranoid").as_deref().unwrap_or("unknown"),
+        ),
+        Errno::EMFILE | Errno::ENFILE => {
+            "too many open files: each thread takes one for each CPU. Raise `ulimit -n`, \
+             or leave out --pid and --process, which takes one for each CPU alone"
+                .to_owned()
+        }
+        Errno::ENOSYS | Errno::ENOENT | Errno::ENODEV | Errno::EOPNOTSUPP => {
+            "this kernel or sandbox has no perf events. Use a kernel built with CONFIG_PERF_EVENTS".to_owned()
+        }
+        other => format!("perf_event_open failed: {}. The collector needs Linux 4.1 or later", other.desc()),
+    };
+    anyhow!(cause)
+}

@@ -1,0 +1,70 @@
+//! What an archive says of the machine and the settings that made it.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::time::SystemTime;
+
+use perfbridge_replay::{Architecture, Settings};
+use perfbridge_trace::{Capture, Quality};
+
+use crate::cli::Size;
+use crate::machine::proc;
+use crate::sampling::Plan;
+
+pub(super) fn capture(cpu_count: usize) -> Capture {
+    Capture {
+        recorder: concat!("perfbridge collector ", env!("CARGO_PKG_VERSION")).to_owned(),
+        host: proc::sysctl("kernel/hostname"),
+        system: proc::sysctl("kernel/osrelease").map(|release| format!("Linux {release}")),
+        architecture: Some(std::env::consts::ARCH.to_owned()),
+        cpu_count: cpu_count.try_into().ok(),
+        ..Capture::default()
+    }
+}
+
+pub(super) fn wall_clock() -> Option<i64> {
+    SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()
+}
+
+pub(super) fn replay_settings() -> Settings {
+    let kallsyms = File::open("/proc/kallsyms").map(BufReader::new);
+    Settings {
+        architecture: Architecture::NATIVE,
+        origin: 0,
+        kernel_text: kallsyms.ok().and_then(perfbridge_symbolizer::kernel_text_address),
+        max_chain: max_chain(),
+    }
+}
+
+fn max_chain() -> usize {
+    proc::sysctl("kernel/perf_event_max_stack").and_then(|frames| frames.parse().ok()).unwrap_or(127)
+}
+
+/// The cures for stacks that fell short.
+pub(super) fn quality_notes(quality: Quality, plan: Plan) -> Vec<String> {
+    let copy = match plan.stack_size {
+        0 => "Use --unwind full".to_owned(),
+        size => format!("Raise --stack-size (now {}, at most 63K)", Size(size.into())),
+    };
+    let notes = [
+        (quality.truncated_stacks > 0).then(|| {
+            format!(
+                "Stacks too deep to follow are filed under BROKEN. {copy}, or raise kernel.perf_event_max_stack (now {}).",
+                max_chain()
+            )
+        }),
+        (quality.degraded_samples > 0).then(|| {
+            "The collector could not keep up, so it walked some stacks by frame pointers alone, which may skip \
+             callers. Give it more CPU, or lower --frequency or --stack-size."
+                .to_owned()
+        }),
+        (quality.throttled > 0).then(|| {
+            "The kernel paused sampling, so totals are too low. Lower --frequency below kernel.perf_event_max_sample_rate."
+                .to_owned()
+        }),
+        (quality.foreign_samples > 0).then(|| {
+            format!("{} samples fell outside the collector's pid namespace, and were not stored.", quality.foreign_samples)
+        }),
+    ];
+    notes.into_iter().flatten().collect()
+}

@@ -1,0 +1,249 @@
+//! One capture, from its first sample to its last.
+
+mod facts;
+mod naming;
+mod recorder;
+mod signals;
+mod status;
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use perfbridge_replay::RecordKind;
+
+use self::recorder::Recorder;
+pub(crate) use self::signals::StopSignals;
+use self::status::StatusLine;
+use crate::cli::CaptureArgs;
+use crate::clock::Clock;
+use crate::console;
+use crate::launch::Launched;
+use crate::machine::{ModuleFiles, proc};
+use crate::sampling::{Batch, Drain, Sampler, Scope};
+use crate::spool::{self, Spool};
+use crate::sys::{self, Limits};
+use crate::targets::{self, Target};
+
+/// Runtimes flush their events this often.
+const TICK: Duration = Duration::from_millis(100);
+
+/// With the time that a sample may wait for its method, this keeps what a kill can lose below a second.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
+
+/// How long the first sample waits for runtimes to list their methods.
+const LISTING_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Making the archive takes about this many times the size of the spooled samples, and this much besides.
+const ARCHIVE_SPACE: (u64, u64) = (4, 256 << 10);
+
+/// What making the archive needs besides the spool.
+pub(crate) struct Recorded {
+    pub(crate) files: Arc<ModuleFiles>,
+    /// What could not be written to the spool, as on a full disk.
+    pub(crate) notes: Vec<String>,
+}
+
+/// Samples `target` into `spool` until something ends the capture. It fails only if sampling never began.
+pub(crate) fn record(
+    args: &CaptureArgs,
+    target: Target,
+    spool: &Spool,
+    signals: &StopSignals,
+) -> Result<Recorded> {
+    let limits = Limits::raise();
+    sys::keep_freed_memory();
+    let (sampler, drain) = Sampler::new(args.sampling.plan())?;
+    let cannot_write =
+        |error: io::Error| anyhow!("cannot write to {spool}: {error}. {}", spool::cure(&error));
+    let recorder = Recorder::new(args, facts::capture(sampler.cpu_count()), spool).map_err(cannot_write)?;
+    let mut session = Session {
+        args,
+        target,
+        spool,
+        signals,
+        sampler,
+        drain,
+        recorder,
+        launched: None,
+        clock: Clock::new(),
+        origin: 0,
+    };
+    session.prepare(cannot_write)?;
+    session.begin(limits, cannot_write)?;
+    let outcome = session.run();
+    Ok(session.end(outcome))
+}
+
+struct Session<'a> {
+    args: &'a CaptureArgs,
+    target: Target,
+    spool: &'a Spool,
+    signals: &'a StopSignals,
+    sampler: Sampler,
+    drain: Drain,
+    recorder: Recorder<'a>,
+    launched: Option<Launched>,
+    clock: Clock,
+    origin: u64,
+}
+
+impl Session<'_> {
+    /// Opens the events, and meets the processes that are running.
+    fn prepare(&mut self, cannot_write: impl Fn(io::Error) -> anyhow::Error) -> Result<()> {
+        let pids = match &self.target {
+            Target::Command => return Ok(()),
+            Target::Everything => {
+                self.sampler.observe(&Scope::Everything)?;
+                proc::processes()
+            }
+            Target::Processes(processes) => {
+                let pids: Vec<_> = processes.iter().map(|process| process.pid).collect();
+                if let Some(denial) = pids.iter().find_map(|&pid| targets::denial(pid)) {
+                    bail!(denial);
+                }
+                self.sampler.observe(&Scope::Processes(pids.clone()))?;
+                pids
+            }
+        };
+        pids.into_iter().for_each(|pid| self.recorder.discover(pid));
+        let start = Instant::now();
+        while self.recorder.runtimes.is_listing()
+            && start.elapsed() < LISTING_PATIENCE
+            && !self.signals.has_come()
+        {
+            self.recorder.hear_runtimes(0).map_err(&cannot_write)?;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, limits: Limits, cannot_write: impl Fn(io::Error) -> anyhow::Error) -> Result<()> {
+        self.origin = self.clock.now();
+        self.recorder.begin(self.origin);
+        self.recorder.flush(0).map_err(cannot_write)?;
+        let whom = match &self.target {
+            Target::Command => {
+                let (launched, event_folder) = Launched::start(self.args, limits, &mut self.sampler)?;
+                (self.launched, self.recorder.runtimes.event_folder) = (Some(launched), event_folder);
+                return Ok(());
+            }
+            Target::Everything => "every process".to_owned(),
+            Target::Processes(processes) => {
+                let names: Vec<_> =
+                    processes.iter().map(|process| format!("{} ({})", process.name, process.pid)).collect();
+                names.join(", ")
+            }
+        };
+        self.sampler.enable()?;
+        console::say(match self.args.duration {
+            Some(duration) => format!("Sampling {whom} for {} s.", duration.as_secs_f64()),
+            None => format!("Sampling {whom}. Press Ctrl+C to stop."),
+        });
+        Ok(())
+    }
+
+    /// Returns what to tell of the reason to stop, if that was not the user's wish.
+    fn run(&mut self) -> io::Result<Option<String>> {
+        let status = StatusLine::new(self.launched.is_none());
+        let (mut next_tick, mut next_flush) = (Duration::ZERO, FLUSH_INTERVAL);
+        while let Some(batch) = self.drain.next_batch(self.time_left()) {
+            self.take(batch);
+            let elapsed = self.elapsed();
+            if self.signals.has_come()
+                || self.time_left().is_zero()
+                || self.launched.as_mut().is_some_and(Launched::has_exited)
+            {
+                break;
+            }
+            if elapsed >= next_tick {
+                next_tick = elapsed + TICK;
+                self.recorder.hear_runtimes(self.clock.now())?;
+                self.fall_back_if_overloaded();
+                status.show(
+                    elapsed,
+                    self.recorder.samples.count,
+                    self.recorder.replay.quality().lost_samples,
+                );
+                if matches!(&self.target, Target::Processes(all) if all.iter().all(targets::Running::has_exited))
+                {
+                    return Ok(Some(format!("The target exited after {:.1} s.", elapsed.as_secs_f64())));
+                }
+            }
+            if elapsed >= next_flush {
+                next_flush = elapsed + FLUSH_INTERVAL;
+                self.recorder.flush(elapsed.as_nanos() as u64)?;
+                let needed = self.recorder.samples.size * ARCHIVE_SPACE.0 + ARCHIVE_SPACE.1;
+                if self.spool.free_space().is_some_and(|free| free < needed) {
+                    return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.clock.now().saturating_sub(self.origin))
+    }
+
+    fn time_left(&self) -> Duration {
+        self.args.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(self.elapsed()))
+    }
+
+    fn take(&mut self, batch: Batch) {
+        let mut degraded = batch.stripped;
+        for record in batch.records {
+            if self.sampler.accepts(&record) {
+                let is_sample = matches!(record.kind, RecordKind::Sample(_));
+                degraded += u64::from(is_sample && self.sampler.is_fallback(record.event));
+                self.recorder.apply(record);
+            }
+        }
+        self.recorder.replay.quality().degraded_samples += degraded;
+        self.recorder.log_samples();
+    }
+
+    fn fall_back_if_overloaded(&mut self) {
+        if self.sampler.should_fall_back() {
+            let scope = match self.target {
+                Target::Everything => Scope::Everything,
+                Target::Processes(_) | Target::Command => {
+                    Scope::Processes(self.recorder.replay.live_pids().collect())
+                }
+            };
+            if let Err(error) = self.sampler.fall_back(&scope) {
+                self.recorder.note(format!("Sampling stopped early: {error:#}."));
+            }
+        }
+    }
+
+    fn end(mut self, outcome: io::Result<Option<String>>) -> Recorded {
+        let lost = self.sampler.disable();
+        let duration = self.elapsed();
+        self.drain.stop();
+        while let Some(batch) = self.drain.next_batch(Duration::MAX) {
+            self.take(batch);
+        }
+        self.recorder.ask_runtimes_to_stop();
+        if let Some(launched) = self.launched.as_mut().filter(|_| self.signals.is_ctrl_c()) {
+            launched.allow_to_exit();
+        }
+        let settled = self.recorder.settle();
+        let quality = self.recorder.replay.quality();
+        quality.lost_samples = quality.lost_samples.max(lost);
+        let quality = *quality;
+
+        // After a failed write the files end in a torn row, past which nothing would be read.
+        let flushed = self.recorder.flush(duration.as_nanos() as u64);
+        let reason = outcome.and_then(|reason| settled.and(flushed).map(|()| reason)).unwrap_or_else(|error| {
+            let (seconds, spool, cure) = (duration.as_secs_f64(), self.spool, spool::cure(&error));
+            Some(format!("The capture ended after {seconds:.1} s, because {spool} could take no more: {error}. {cure}."))
+        });
+        let mut notes: Vec<_> =
+            reason.into_iter().chain(self.launched.as_mut().map(Launched::outcome)).collect();
+        notes.extend(self.sampler.notes(quality.lost_samples));
+        notes.extend(facts::quality_notes(quality, self.args.sampling.plan()));
+        Recorded { files: self.recorder.finish(), notes }
+    }
+}

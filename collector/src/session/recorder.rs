@@ -1,0 +1,136 @@
+//! Turns the kernel's records into rows of the spool.
+
+use std::io;
+use std::sync::Arc;
+
+use perfbridge_replay::{Change, Record, Replay};
+use perfbridge_trace::{Capture, Trace, Unit, ViewKind};
+
+use super::facts;
+use super::naming::Naming;
+use crate::cli::CaptureArgs;
+use crate::dotnet::Runtimes;
+use crate::generated::GeneratedCode;
+use crate::machine::{LiveMachine, ModuleFiles};
+use crate::spool::{Entry, Journal, SampleLog, Spool, Spooled};
+
+pub(super) struct Recorder<'a> {
+    pub(super) replay: Replay,
+    pub(super) runtimes: Runtimes<'a>,
+    pub(super) samples: SampleLog,
+    machine: LiveMachine,
+    generated: GeneratedCode<'a>,
+    journal: Journal,
+    naming: Naming,
+}
+
+impl<'a> Recorder<'a> {
+    pub(super) fn new(args: &CaptureArgs, capture: Capture, spool: &'a Spool) -> io::Result<Self> {
+        let machine = LiveMachine::default();
+        let mut replay = Replay::new(capture, facts::replay_settings());
+        replay.trace.view_mut(ViewKind::Cpu, Unit::Nanoseconds).period = Some(args.sampling.plan().period);
+        Ok(Self {
+            replay,
+            runtimes: Runtimes::new(spool, args.enable_perf_map),
+            samples: SampleLog::create(spool)?,
+            generated: GeneratedCode::new(spool),
+            journal: Journal::create(spool)?,
+            naming: Naming::start(spool, Arc::clone(&machine.files))?,
+            machine,
+        })
+    }
+
+    /// Meets a process that is already running.
+    pub(super) fn discover(&mut self, pid: u32) {
+        self.replay.discover(pid, &mut self.machine);
+        self.follow_changes();
+    }
+
+    /// Records start to flow at `origin`, on the collector's clock.
+    pub(super) fn begin(&mut self, origin: u64) {
+        self.replay.begin(origin);
+        let trace = &mut self.replay.trace;
+        trace.captures[Trace::only_capture()].started_at = facts::wall_clock();
+        let capture = trace.captures[Trace::only_capture()].clone();
+        self.journal.add(&Entry::Start { capture, origin, views: trace.views.clone() });
+    }
+
+    pub(super) fn apply(&mut self, record: Record) {
+        self.replay.apply(record, &mut self.machine);
+        // A change names its process by pid, which holds only until the next record.
+        self.follow_changes();
+    }
+
+    pub(super) fn note(&mut self, note: String) {
+        self.journal.add(&Entry::Note(note));
+    }
+
+    /// Reads what runtimes have reported by `now`, and walks the samples that waited for it.
+    pub(super) fn hear_runtimes(&mut self, now: u64) -> io::Result<()> {
+        self.runtimes.poll(&mut self.replay, &mut self.journal)?;
+        self.replay.retry_waiting(now, &mut self.machine);
+        Ok(())
+    }
+
+    /// Moves the samples whose stacks are final to the log.
+    pub(super) fn log_samples(&mut self) {
+        while let Some(walked) = self.replay.next_sample() {
+            let weight = walked.period.unwrap_or(0);
+            let sample =
+                Spooled { view: 0, time: walked.time, weight, thread: walked.thread, cpu: walked.cpu };
+            self.samples.add(sample, walked.frames);
+        }
+    }
+
+    /// Puts everything so far where it outlives the collector.
+    pub(super) fn flush(&mut self, duration: u64) -> io::Result<()> {
+        self.follow_changes();
+        self.log_samples();
+        self.naming.catch_up(&self.replay.trace);
+        let copied = self.generated.poll(false, &self.replay.trace, &mut self.journal);
+        self.journal.add(&Entry::Progress { duration, quality: *self.replay.quality() });
+        self.journal.flush(&self.replay.trace)?;
+        self.samples.flush().and(copied)
+    }
+
+    pub(super) fn ask_runtimes_to_stop(&mut self) {
+        self.runtimes.ask_to_stop(&mut self.replay, &mut self.journal);
+    }
+
+    /// Takes the runtimes' last words, after the last record.
+    pub(super) fn settle(&mut self) -> io::Result<()> {
+        let heard = self.runtimes.finish(&mut self.replay, &mut self.journal);
+        self.replay.stop_waiting(None, &mut self.machine);
+        self.follow_changes();
+        heard.and(self.generated.poll(true, &self.replay.trace, &mut self.journal))
+    }
+
+    /// The files of the modules that were sampled, still open.
+    pub(super) fn finish(self) -> Arc<ModuleFiles> {
+        self.naming.finish();
+        self.machine.files
+    }
+
+    fn follow_changes(&mut self) {
+        while !self.replay.changes.is_empty() {
+            std::mem::take(&mut self.replay.changes).into_iter().for_each(|change| self.follow(change));
+        }
+    }
+
+    fn follow(&mut self, change: Change) {
+        let replay = &mut self.replay;
+        match change {
+            Change::Process(id) => self.journal.add(&Entry::Process(id, replay.trace.processes[id].clone())),
+            Change::Thread(id) => self.journal.add(&Entry::Thread(id, replay.trace.threads[id].clone())),
+            Change::ModuleOpened(id, file) => self.machine.files.add_binary(&replay.trace.modules[id], file),
+            Change::LoadedDotnet(pid) => self.runtimes.add(pid, replay),
+            Change::MappedJitDump(pid, mapping) => {
+                self.generated.add_jitdump(pid, &mapping, replay, &mut self.machine)
+            }
+            Change::RanGeneratedCode(pid) => {
+                self.runtimes.consider(pid, replay);
+                self.generated.seek_perf_map(pid, replay, &mut self.machine);
+            }
+        }
+    }
+}
