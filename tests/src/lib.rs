@@ -1,1 +1,15 @@
 //! End-to-end tests of the collector and the converter on real processes.
+//!
+//! The tests are in `tests/e2e`. This library runs the programs that users get, and reads what they write.
+
+#![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
+
+mod collecting;
+mod profile;
+mod programs;
+mod workload;
+
+pub use collecting::{Collecting, Ended, signal, wait_until};
+pub use profile::{Profile, Stack};
+pub use programs::{collector, collector_path, converter, converter_path, run};
+pub use workload::{Clocks, Measured, measure};

@@ -1,0 +1,61 @@
+//! Attaches the collector to one of the `Shop` app's workloads, for just the time that the app measures itself.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use perfbridge_testkit::Running;
+use tempfile::TempDir;
+
+use crate::{Collecting, Ended, Profile, collector};
+
+/// The milliseconds of CPU time that a workload charged to each of its methods.
+#[derive(Debug)]
+pub struct Clocks(pub BTreeMap<String, f64>);
+
+impl Clocks {
+    /// Reads the line that a workload prints at its end.
+    pub fn parse(line: &str) -> Self {
+        let mut report: serde_json::Value = serde_json::from_str(line).unwrap();
+        Self(serde_json::from_value(report["ms"].take()).unwrap())
+    }
+
+    /// The percentage of the whole run that went to `method`.
+    pub fn share(&self, method: &str) -> f64 {
+        self.0[method] * 100.0 / self.0["Run"]
+    }
+}
+
+/// A capture, with the workload's own account of the same time.
+#[derive(Debug)]
+pub struct Measured {
+    /// The CPU view.
+    pub profile: Profile,
+    /// The workload's clocks.
+    pub clocks: Clocks,
+    /// What the collector said.
+    pub ended: Ended,
+    /// Holds the archive, `capture.trace.zip`.
+    pub folder: TempDir,
+}
+
+impl Measured {
+    /// The archive's path.
+    pub fn archive(&self) -> PathBuf {
+        self.folder.path().join("capture.trace.zip")
+    }
+}
+
+/// `workload` runs `Shop NAME SECONDS`; `flags` go to the collector.
+pub fn measure(workload: &mut Command, flags: &[&str]) -> Measured {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = collector(folder.path());
+    let mut app = Running::ready(workload.arg("--gated"));
+    let collecting =
+        Collecting::start(command.args(["collect", "capture", "--pid", &app.pid().to_string()]).args(flags));
+    app.send("go");
+    let clocks = Clocks::parse(&app.line());
+    let ended = collecting.stop();
+    assert!(app.finish().success());
+    Measured { profile: Profile::read(folder.path().join("capture.trace.zip")), clocks, ended, folder }
+}

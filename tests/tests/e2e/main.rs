@@ -1,0 +1,5 @@
+//! Each module tests one promise to users, on real processes.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod weights;

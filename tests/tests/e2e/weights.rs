@@ -1,0 +1,46 @@
+//! What PerfView shows is the CPU time that the workload's own clock measured.
+
+use perfbridge_testkit::dotnet::App;
+use perfbridge_testkit::perfview::{self, Shown};
+use perfbridge_testkit::{Missing, require, root};
+use perfbridge_tests::{Measured, converter, measure, run};
+
+/// The archive and both kinds of XML, as PerfView reads them.
+fn as_perfview_shows(measured: &Measured) -> Result<Vec<Shown>, Missing> {
+    let folder = measured.folder.path();
+    let converted = ["out.perfView.xml", "out.perfView.xml.zip"].map(|name| {
+        run(converter(folder).args(["convert", "capture.trace.zip", "-o", name])).expect_success();
+        folder.join(name)
+    });
+    [measured.archive()].iter().chain(&converted).map(|file| perfview::view(file)).collect()
+}
+
+#[test]
+fn known_shares_are_shown() {
+    require!(root());
+    for major in [8, 10] {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["shares", "2"]), &[]);
+        for shown in require!(as_perfview_shows(&measured)) {
+            for method in ["Half", "Größe計算", "Fifth"] {
+                let share =
+                    shown.inclusive(&format!("Shares.{method}")) * 100.0 / shown.inclusive("Program.Run");
+                let expected = measured.clocks.share(method);
+                assert!((share - expected).abs() < 2.0, ".NET {major}, {method}: {share}%, not {expected}%");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_process_that_mostly_sleeps_shows_its_real_cpu_time() {
+    require!(root());
+    for major in [8, 10] {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["sleepy", "3"]), &[]);
+        let expected = measured.clocks.0["Run"];
+        assert!(expected < 600.0, "the workload ran for {expected} ms of its 3,000");
+        for shown in require!(as_perfview_shows(&measured)) {
+            let time = shown.inclusive("Program.Run");
+            assert!((time / expected - 1.0).abs() < 0.1, ".NET {major}: {time} ms, not {expected} ms");
+        }
+    }
+}
