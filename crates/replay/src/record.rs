@@ -14,6 +14,13 @@ pub struct Task {
     pub tid: u32,
 }
 
+impl Task {
+    /// The kernel gives pid 0 to idle CPUs and to other pid namespaces, and -1 to processes that are all but gone.
+    pub fn is_visible(self) -> bool {
+        ![0, u32::MAX].contains(&self.pid) && self.tid != u32::MAX
+    }
+}
+
 /// One thing that the kernel reported.
 #[derive(Debug)]
 pub struct Record {

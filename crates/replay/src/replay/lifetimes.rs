@@ -85,7 +85,7 @@ impl Replay {
 
     pub(super) fn fork(&mut self, now: u64, parent: Task, child: Task, machine: &mut dyn Machine) {
         // A process whose parent lies outside the pid namespace is learnt from the machine when it is sampled.
-        if parent.pid != child.pid && super::is_visible(parent) {
+        if parent.pid != child.pid && parent.is_visible() {
             let forker = self.process(now, parent.pid, machine);
             let facts = Process {
                 pid: Some(child.pid),

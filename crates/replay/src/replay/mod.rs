@@ -96,16 +96,18 @@ impl Replay {
         let now = record.time.saturating_sub(self.settings.origin);
         self.bury_ended(now, machine);
         match record.kind {
-            RecordKind::Sample(_) if !is_visible(record.task) => self.quality().foreign_samples += 1,
+            RecordKind::Sample(_) if !record.task.is_visible() => self.quality().foreign_samples += 1,
             RecordKind::Sample(raw) => {
                 self.sample(now, (record.event, record.task, record.cpu), raw, machine)
             }
-            RecordKind::Map(pid, mapping) if is_visible(Task { pid, tid: pid }) => {
+            RecordKind::Map(pid, mapping) if Task { pid, tid: pid }.is_visible() => {
                 self.map(now, pid, mapping, machine)
             }
-            RecordKind::Rename(task, name) if is_visible(task) => self.rename(now, task, name, machine),
-            RecordKind::Exec(task, name) if is_visible(task) => self.exec(now, task, name, machine),
-            RecordKind::Fork { parent, child } if is_visible(child) => self.fork(now, parent, child, machine),
+            RecordKind::Rename(task, name) if task.is_visible() => self.rename(now, task, name, machine),
+            RecordKind::Exec(task, name) if task.is_visible() => self.exec(now, task, name, machine),
+            RecordKind::Fork { parent, child } if child.is_visible() => {
+                self.fork(now, parent, child, machine)
+            }
             RecordKind::Exit(task) => self.exit(now, task),
             RecordKind::Lost(count) => {
                 self.quality().lost_samples = self.quality().lost_samples.saturating_add(count);
@@ -155,9 +157,4 @@ impl Replay {
         let pid = self.trace.processes.get(process)?.pid?;
         self.processes.get_mut(&pid).filter(|live| live.row == Some(process))
     }
-}
-
-/// The kernel gives pid 0 to processes of other pid namespaces, and -1 to those that are all but gone.
-fn is_visible(task: Task) -> bool {
-    ![0, u32::MAX].contains(&task.pid) && task.tid != u32::MAX
 }
