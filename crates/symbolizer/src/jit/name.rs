@@ -55,10 +55,9 @@ fn dotnet(text: &str) -> Option<ParsedName> {
         Some((method, tier)) => (method, Tier::from_name(tier)),
         None => (method, None),
     };
-    let (type_name, method) = method.split_once("::")?;
     let (name, parameters) = split_parameters(method)?;
     let parameters = il_syntax::respell_parameters(parameters).unwrap_or_else(|| parameters.to_owned());
-    let function = format!("{type_name}.{name}{parameters}");
+    let function = format!("{}{parameters}", name.replacen("::", ".", 1));
     Some(ParsedName { module: Some(module.to_owned()), function, tier, is_managed: true, is_stub: false })
 }
 
