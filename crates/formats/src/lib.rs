@@ -10,7 +10,7 @@ mod flame_graph;
 mod folded;
 mod import;
 pub mod limits;
-mod perf_script;
+mod perf;
 mod perfcollect;
 mod perfview;
 mod pprof;

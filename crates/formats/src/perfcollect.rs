@@ -3,7 +3,7 @@
 use perfbridge_trace::Trace;
 
 use crate::Error;
-use crate::perf_script::{self, Context, MapFiles};
+use crate::perf::script::{self, Context, MapFiles};
 use crate::read::note;
 use crate::read::zipped::Zipped;
 
@@ -32,8 +32,7 @@ pub(crate) fn read(zip: &mut Zipped<'_>) -> Result<Option<Trace>, Error> {
     let context = Context { frequency, maps };
 
     let name = zip.name(samples).to_owned();
-    let mut trace =
-        perf_script::read(zip.open(samples)?.0, context).map_err(|error| error.in_entry(&name))?;
+    let mut trace = script::read(zip.open(samples)?.0, context).map_err(|error| error.in_entry(&name))?;
     trace.captures[Trace::only_capture()].recorder = "perfcollect".into();
     if has_lttng(zip) {
         note(&mut trace, "The archive's LTTng events are not read. PerfView on Windows shows them.");

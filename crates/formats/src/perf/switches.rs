@@ -1,10 +1,7 @@
 //! Blocked time, from the scheduler's tracepoints.
 
-use memchr::memmem;
 use perfbridge_trace::{Sample, Trace, ViewKind};
 use rustc_hash::FxHashMap;
-
-use super::header::{first_word, integer};
 
 /// What a `sched:` event says. Its ids are the kernel's own, whatever namespace perf ran in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,45 +15,20 @@ pub(super) enum Scheduling {
     Wakeup(u32),
 }
 
-impl Scheduling {
-    pub(super) fn parse(event: &[u8], details: &[u8]) -> Option<Self> {
-        match event.strip_prefix(b"sched:")? {
-            b"sched_switch" => {
-                let (previous, next) = details.split_at(memmem::find(details, b" ==> ")?);
-                let state =
-                    field(previous, "prev_state=").or_else(|| previous.rsplit(|&byte| byte == b' ').next());
-                Some(Self::Switch {
-                    previous: thread_id(previous, " prev_pid=")?,
-                    state: *state?.first()?,
-                    next: thread_id(next, " next_pid=")?,
-                })
-            }
-            b"sched_wakeup" => thread_id(details, " pid=").map(Self::Wakeup),
-            _ => None,
-        }
-    }
-}
-
-fn field<'a>(text: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    Some(first_word(&text[memmem::rfind(text, key.as_bytes())? + key.len()..]).0)
-}
-
-/// From `key=43`, or from the `name:43 [120]` that libtraceevent's plug-in prints instead.
-fn thread_id(text: &[u8], key: &str) -> Option<u32> {
-    let before_priority = |at: usize| integer(text[..at].rsplit(|&byte| byte == b':').next()?);
-    let id = field(text, key)
-        .and_then(integer)
-        .or_else(|| memmem::find_iter(text, b" [").take(8).find_map(before_priority));
-    id?.try_into().ok()
-}
-
 struct Wait {
     /// The switch that began it, whose stack it is charged to.
     sample: Sample,
     is_ready: bool,
+    /// The first and the last time at which the thread has been seen since, though nothing switched it in.
+    seen: Option<(u64, u64)>,
+    /// The CPU time that it was sampled with then.
+    ran: u64,
 }
 
 /// Pairs each switch out with whatever shows that the thread runs again.
+///
+/// A capture of one process lacks most switches into it. There a wait is the time from one switch out to the next,
+/// less the CPU time sampled between them, so that the two add up to the thread's wall time.
 #[derive(Default)]
 pub(super) struct Switches {
     /// By the kernel's id.
@@ -67,52 +39,65 @@ pub(super) struct Switches {
 }
 
 impl Switches {
-    /// The thread with this id in its header runs. A capture of one process lacks most switches into it.
-    pub(super) fn running(&mut self, tid: u32, time: u64) {
+    /// The thread with this id in its header runs. A sample of a clock says for how long it has.
+    pub(super) fn running(&mut self, tid: u32, time: u64, cpu_time: Option<u64>) {
         if !self.waiting.is_empty()
-            && let Some(&id) = self.kernel_ids.get(&tid)
+            && let Some(wait) = self.kernel_ids.get(&tid).and_then(|id| self.waiting.get_mut(id))
         {
-            self.end(id, time);
+            wait.seen = Some((wait.seen.map_or(time, |(first, _)| first), time));
+            wait.ran = wait.ran.saturating_add(cpu_time.unwrap_or(0));
         }
     }
 
-    /// `sample` is the event's own, with the thread `tid`. The idle task never waits.
-    pub(super) fn add(&mut self, scheduling: Scheduling, tid: Option<u32>, sample: Sample, is_idle: bool) {
+    /// `sample` is the event's own, with the thread `tid`.
+    pub(super) fn add(&mut self, scheduling: Scheduling, tid: Option<u32>, sample: Sample) {
+        self.add_ownerless(scheduling, sample.time);
+        if let Scheduling::Switch { previous, state, next } = scheduling
+            && !matches!(state, b'X' | b'x' | b'Z')
+            && previous != next
+        {
+            self.kernel_ids.extend(tid.map(|tid| (tid, previous)));
+            self.begin(previous, sample, state == b'R');
+        }
+    }
+
+    /// An event of a thread whose own waits are of no interest, as the idle task's are not.
+    pub(super) fn add_ownerless(&mut self, scheduling: Scheduling, time: u64) {
         match scheduling {
-            Scheduling::Switch { previous, state, next } => {
-                self.end(previous, sample.time);
-                let is_dead = matches!(state, b'X' | b'x' | b'Z');
-                if !is_idle && !is_dead && previous != next {
-                    self.kernel_ids.extend(tid.map(|tid| (tid, previous)));
-                    self.waiting.insert(previous, Wait { sample, is_ready: state == b'R' });
-                }
-                self.end(next, sample.time);
+            Scheduling::Switch { previous, next, .. } => {
+                [previous, next].into_iter().for_each(|id| self.end(id, time))
             }
             Scheduling::Wakeup(id) => {
-                if let Some(blocked) =
-                    self.waiting.get(&id).filter(|wait| !wait.is_ready).map(|wait| wait.sample)
-                {
-                    self.end(id, sample.time);
-                    self.waiting
-                        .insert(id, Wait { sample: Sample { time: sample.time, ..blocked }, is_ready: true });
+                if let Some(&Wait { sample, is_ready: false, seen: None, .. }) = self.waiting.get(&id) {
+                    self.end(id, time);
+                    self.begin(id, Sample { time, ..sample }, true);
                 }
             }
         }
+    }
+
+    fn begin(&mut self, id: u32, sample: Sample, is_ready: bool) {
+        self.waiting.insert(id, Wait { sample, is_ready, seen: None, ran: 0 });
     }
 
     fn end(&mut self, id: u32, time: u64) {
         if let Some(mut wait) = self.waiting.remove(&id) {
-            wait.sample.weight = time.saturating_sub(wait.sample.time).try_into().unwrap_or(i64::MAX);
+            let end = match wait.seen {
+                Some((first, _)) if wait.ran == 0 => first,
+                _ => time.saturating_sub(wait.ran),
+            };
+            wait.sample.weight = end.saturating_sub(wait.sample.time).try_into().unwrap_or(i64::MAX);
             self.ended.push(wait);
         }
     }
 
-    /// Every wait with its leaf. Those still open end with the capture.
+    /// Every wait with its leaf. Those of threads that were not seen again end with the capture.
     pub(super) fn finish(mut self, trace: &mut Trace, end: u64) -> Vec<Sample> {
-        let mut open: Vec<_> = self.waiting.keys().copied().collect();
+        let last_seen = |(&id, wait): (&u32, &Wait)| (id, wait.seen.map_or(end, |(_, last)| last));
+        let mut open: Vec<_> = self.waiting.iter().map(last_seen).collect();
         open.sort_unstable();
-        open.into_iter().for_each(|id| self.end(id, end));
-        let leafed = |Wait { sample, is_ready }| {
+        open.into_iter().for_each(|(id, time)| self.end(id, time));
+        let leafed = |Wait { sample, is_ready, .. }| {
             let leaf = trace.label(if is_ready { ViewKind::READIED_TIME } else { ViewKind::BLOCKED_TIME });
             Sample { stack: Some(trace.stacks.call(sample.stack, leaf)), cpu: None, ..sample }
         };

@@ -2,12 +2,22 @@
 
 use perfbridge_trace::{Sample, Trace, Unit, View, ViewKind};
 
+use super::switches::Switches;
+use crate::Error;
+
+/// Distinct events in one capture. `perf record -e 'syscalls:*'` has about 700.
+pub(super) const MOST_EVENTS: usize = 4096;
+
+pub(super) fn too_many_events() -> Error {
+    Error::Unsupported(format!("it has more than {MOST_EVENTS} kinds of event"))
+}
+
 /// The samples of one event, under whatever modifiers, each weighing its period or else 1.
 #[derive(Default)]
 pub(super) struct Series {
     pub(super) samples: Vec<Sample>,
     pub(super) lacks_periods: bool,
-    /// Samples a second, or the fixed period, as the comment header says.
+    /// Samples a second, or the fixed period, as the header says.
     pub(super) frequency: Option<u64>,
     pub(super) period: Option<u64>,
 }
@@ -25,18 +35,46 @@ pub(super) fn base_name(event: &str) -> &str {
     }
 }
 
-fn is_clock(event: &str) -> bool {
+pub(super) fn is_clock(event: &str) -> bool {
     matches!(event, "cpu-clock" | "cpu_clock" | "task-clock")
 }
 
-/// Adds the views of every event. Clocks go first, so that one of them gives the CPU view if there is one.
-pub(super) fn add(trace: &mut Trace, mut events: Vec<(&str, Series)>, frequency: Option<u64>) {
-    events.retain(|(_, series)| !series.samples.is_empty());
-    events.sort_by_key(|(name, _)| !is_clock(name));
-    for (name, mut series) in events {
+/// Adds a view for each event, and the thread-time view if there were switches. `frequency` is the capture's.
+pub(super) fn add(
+    trace: &mut Trace,
+    events: Vec<(&str, Series)>,
+    switches: Switches,
+    frequency: Option<u64>,
+) {
+    let end = events.iter().flat_map(|(_, series)| &series.samples).map(|sample| sample.time).max();
+    add_events(trace, joined(events), frequency);
+    let waits = switches.finish(trace, end.unwrap_or(0));
+    add_thread_time(trace, waits);
+}
+
+/// One series for each name. A hybrid processor has one `cycles` for each kind of core.
+fn joined(events: Vec<(&str, Series)>) -> Vec<(&str, Series)> {
+    let mut joined: Vec<(&str, Series)> = Vec::new();
+    for (name, mut series) in events.into_iter().filter(|(_, series)| !series.samples.is_empty()) {
         if let Some(period) = series.period.filter(|_| series.lacks_periods) {
             series = Series { samples: weighing(series.samples, period), lacks_periods: false, ..series };
         }
+        match joined.iter_mut().find(|(earlier, _)| *earlier == name) {
+            Some((_, earlier)) => {
+                earlier.samples.append(&mut series.samples);
+                earlier.lacks_periods |= series.lacks_periods;
+                earlier.frequency = earlier.frequency.filter(|_| earlier.frequency == series.frequency);
+            }
+            None => joined.push((name, series)),
+        }
+    }
+    joined
+}
+
+/// Clocks go first, so that one of them gives the CPU view if there is one.
+fn add_events(trace: &mut Trace, mut events: Vec<(&str, Series)>, frequency: Option<u64>) {
+    events.sort_by_key(|(name, _)| !is_clock(name));
+    for (name, series) in events {
         let is_cpu = trace.view(&ViewKind::Cpu).is_none()
             && (is_clock(name) || matches!(name, "" | "cycles" | "cpu-cycles"));
         let interval = series.frequency.or(frequency).and_then(|rate| 1_000_000_000u64.checked_div(rate));
@@ -65,7 +103,7 @@ pub(super) fn add(trace: &mut Trace, mut events: Vec<(&str, Series)>, frequency:
 }
 
 /// Adds the thread-time view: the waits, and the CPU view's samples if they are time.
-pub(super) fn add_thread_time(trace: &mut Trace, mut samples: Vec<Sample>) {
+fn add_thread_time(trace: &mut Trace, mut samples: Vec<Sample>) {
     if samples.is_empty() {
         return;
     }

@@ -10,10 +10,11 @@ pub(crate) mod zipped;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
+use perfbridge_symbolizer::{LocalFiles, ModuleFinder};
 use perfbridge_trace::Trace;
 
 use self::recognise::Kind;
-use crate::{Error, folded, limits, perf_script, perfview, pprof, speedscope};
+use crate::{Error, folded, limits, perf, perfview, pprof, speedscope};
 
 /// The note for a file that ends too early.
 pub(crate) const CUT_SHORT: &str =
@@ -31,7 +32,7 @@ pub fn read(path: &Path, file: impl Read + Seek + Send) -> Result<Trace, Error> 
 
 /// [`read`], with another use for an ETL capture.
 pub fn read_with(path: &Path, file: impl Read + Seek + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl };
+    let reading = Reading { depth: 0, etl, finder: &LocalFiles };
     finish(path, Input { path: Some(path), content: Content::File(Box::new(file)), reading }.read()?)
 }
 
@@ -42,7 +43,7 @@ pub fn read_stream(name: &str, stream: impl Read + Send) -> Result<Trace, Error>
 
 /// [`read_stream`], with another use for an ETL capture.
 pub fn read_stream_with(name: &str, stream: impl Read + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl };
+    let reading = Reading { depth: 0, etl, finder: &LocalFiles };
     finish(Path::new(name), Input { path: None, content: Content::Stream(Box::new(stream)), reading }.read()?)
 }
 
@@ -85,6 +86,7 @@ struct Reading<'a> {
     /// The layers of zip and gzip around it.
     depth: usize,
     etl: EtlReader<'a>,
+    finder: &'a dyn ModuleFinder,
 }
 
 impl<'a> Input<'a> {
@@ -100,7 +102,8 @@ impl<'a> Input<'a> {
             Kind::Zip => zipped::read(self),
             Kind::Nettrace => Ok(perfbridge_clr::read_nettrace(self.stream())?),
             Kind::Etl => Ok((self.reading.etl)(perfbridge_etl::Capture::open(self.path, self.seekable()?)?)?),
-            Kind::PerfScript => perf_script::read(self.stream(), perf_script::Context::default()),
+            Kind::PerfData => perf::data::read(self),
+            Kind::PerfScript => perf::script::read(self.stream(), perf::script::Context::default()),
             Kind::PerfViewXml => perfview::read_xml(self.stream()),
             Kind::PerfViewJson => perfview::read_json(self.stream()),
             Kind::Speedscope => speedscope::read(self.stream()),
@@ -115,7 +118,7 @@ impl<'a> Input<'a> {
     }
 
     /// The first bytes, which will be read again.
-    fn head(&mut self) -> io::Result<Vec<u8>> {
+    pub(crate) fn head(&mut self) -> io::Result<Vec<u8>> {
         match &mut self.content {
             Content::File(file) => {
                 let head = recognise::head(file)?;
@@ -129,6 +132,10 @@ impl<'a> Input<'a> {
                 Ok(head)
             }
         }
+    }
+
+    pub(crate) fn finder(&self) -> &'a dyn ModuleFinder {
+        self.reading.finder
     }
 
     pub(crate) fn stream(self) -> Stream<'a> {

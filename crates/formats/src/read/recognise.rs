@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::text;
 use crate::error::excerpt;
-use crate::{Error, folded, perf_script, pprof};
+use crate::{Error, folded, perf, pprof};
 
 /// Enough for perf's longest comment header, and for a folded line of thousands of frames.
 const HEAD_SIZE: u64 = 1 << 20;
@@ -20,6 +20,7 @@ pub(super) enum Kind {
     Zip,
     Nettrace,
     Etl,
+    PerfData,
     PerfScript,
     PerfViewXml,
     PerfViewJson,
@@ -44,6 +45,7 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
         [b'M', b'S', b'C', b'F', 0, ..] => refuse(
             "it is a cabinet file, as some .diagsession files are; unpack it and name the .etl file in it",
         ),
+        _ if perf::data::is_perf_data(head) => Ok(Kind::PerfData),
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'7', b'z', 0xbc, 0xaf, ..] => {
             refuse("it is packed with xz, zstd or 7-Zip; unpack it first")
         }
@@ -79,7 +81,7 @@ fn text_kind(text: &[u8], goes_on: bool) -> Result<Kind, Error> {
         _ if !start.trim_ascii_end().contains(&b'\n') && start.trim_ascii_end().contains(&b'\r') => {
             Err(Error::at_line(1, "lines end in a bare carriage return; save the file with LF or CRLF"))
         }
-        _ if perf_script::is_perf_script(text) => Ok(Kind::PerfScript),
+        _ if perf::script::is_perf_script(text) => Ok(Kind::PerfScript),
         _ if folded::is_folded(text, goes_on) => Ok(Kind::Folded),
         _ if has("# captured on") => Ok(Kind::PerfScript),
         _ => refuse(&format!(

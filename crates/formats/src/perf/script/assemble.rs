@@ -9,13 +9,10 @@ use super::header::Layout;
 use super::naming::{Meaning, Namer, Position};
 use super::owners::{Owner, Owners};
 use super::scan::{Event, Item, ItemKind, Scanned};
-use super::switches::Switches;
-use super::views::{self, Series};
+use crate::perf::switches::Switches;
+use crate::perf::views::{self, Series};
 use crate::read::{CUT_SHORT, note};
 use crate::{Error, limits};
-
-/// Distinct events in one text. `perf record -e 'syscalls:*'` has about 700.
-const MOST_EVENTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Line {
@@ -63,7 +60,6 @@ pub(super) struct Assembler {
     gap: Gap,
     strays: Option<(usize, String, usize)>,
     line_count: usize,
-    end: u64,
 }
 
 impl Assembler {
@@ -87,7 +83,6 @@ impl Assembler {
             gap: Gap::None,
             strays: None,
             line_count: 0,
-            end: 0,
         }
     }
 
@@ -147,7 +142,8 @@ impl Assembler {
             ItemKind::Blank if self.gap == Gap::None => self.gap = Gap::Blank,
             ItemKind::Blank => {}
             ItemKind::Rate { event, value, is_frequency } => {
-                let series = self.series(word(event))?;
+                let index = self.series(word(event))?;
+                let series = &mut self.series[index];
                 *if is_frequency { &mut series.frequency } else { &mut series.period } = Some(value);
             }
             ItemKind::Fact(fact) => record(&mut self.trace.captures[Trace::only_capture()], *fact),
@@ -184,15 +180,16 @@ impl Assembler {
         }
     }
 
-    fn series(&mut self, event: TextId) -> Result<&mut Series, Error> {
+    /// The index of the event's series.
+    fn series(&mut self, event: TextId) -> Result<usize, Error> {
         self.series_of.resize(self.words.len(), None);
         let name = || self.event_names.intern_ref(views::base_name(&self.words[event]));
         let index = self.series_of[event.index()].get_or_insert_with(name).index();
-        if index >= MOST_EVENTS {
-            return Err(Error::Unsupported(format!("it has more than {MOST_EVENTS} kinds of event")));
+        if index >= views::MOST_EVENTS {
+            return Err(views::too_many_events());
         }
         self.series.resize_with(self.event_names.len(), Series::default);
-        Ok(&mut self.series[index])
+        Ok(index)
     }
 
     fn end_event(&mut self) -> Result<(), Error> {
@@ -218,16 +215,18 @@ impl Assembler {
         let thread = self.owners.thread(&mut self.trace, &self.words, Owner { comm, pid, tid });
         let weight = period.unwrap_or(1).try_into().unwrap_or(i64::MAX);
         let sample = Sample { time: time.unwrap_or(0), weight, thread, stack: self.stack(pid.or(tid)), cpu };
-        self.end = self.end.max(sample.time);
+        let index = self.series(name)?;
         if let Some(tid) = tid {
-            self.switches.running(tid, sample.time);
+            let is_clock = views::is_clock(&self.event_names.rows()[index]);
+            self.switches.running(tid, sample.time, period.filter(|_| is_clock));
         }
-        if let Some(scheduling) = scheduling.filter(|_| time.is_some()) {
-            self.switches.add(scheduling, tid, sample, is_idle);
+        match scheduling.filter(|_| time.is_some()) {
+            Some(scheduling) if is_idle => self.switches.add_ownerless(scheduling, sample.time),
+            Some(scheduling) => self.switches.add(scheduling, tid, sample),
+            None => {}
         }
-        let series = self.series(name)?;
-        series.lacks_periods |= period.is_none();
-        series.samples.push(sample);
+        self.series[index].lacks_periods |= period.is_none();
+        self.series[index].samples.push(sample);
         Ok(())
     }
 
@@ -263,9 +262,7 @@ impl Assembler {
         let start = start.ok_or_else(|| Error::Unsupported(no_events.into()))?;
 
         let events = event_names.rows().iter().map(AsRef::as_ref).zip(series).collect();
-        views::add(&mut trace, events, self.frequency);
-        let waits = switches.finish(&mut trace, self.end);
-        views::add_thread_time(&mut trace, waits);
+        views::add(&mut trace, events, switches, self.frequency);
         views::count_time_from(&mut trace, start);
 
         if let Some((number, text, count)) = self.strays {

@@ -11,8 +11,7 @@ mod maps;
 mod naming;
 mod owners;
 mod scan;
-mod switches;
-mod views;
+mod scheduling;
 mod warnings;
 
 use std::collections::BTreeMap;

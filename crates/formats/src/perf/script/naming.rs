@@ -82,6 +82,10 @@ fn named(frames: &mut Frames, trace: &mut Trace, path: Option<&str>, symbol: Opt
         (_, None) if is_generated => frames.imported(trace, None, None, None),
         (_, Some(symbol)) if is_generated => generated(frames, trace, jit::parse_name(symbol)),
         (None, Some(symbol)) => frames.spelled(trace, symbol),
+        // As in our own captures, `[kernel.kallsyms]` and `[vdso]` lose their brackets.
+        (Some(path), _) if path.starts_with('[') => {
+            frames.imported(trace, Some(path.trim_matches(['[', ']'])), symbol, None)
+        }
         _ => frames.imported(trace, path, symbol, None),
     }
 }

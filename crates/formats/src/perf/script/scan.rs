@@ -5,9 +5,10 @@ use perfbridge_trace::{Id, Interner, TextId};
 
 use super::frame_line::FrameLine;
 use super::header::{Header, Layout, first_word, integer};
-use super::switches::Scheduling;
+use super::scheduling;
 use super::warnings::Warnings;
 use crate::error::excerpt;
+use crate::perf::switches::Scheduling;
 
 /// One chunk. Its ids are its scanner's own, and count on from that scanner's earlier chunks.
 #[derive(Default)]
@@ -215,7 +216,7 @@ impl Scanner {
         let &Header { comm, pid, tid, cpu, time, period, event, details } = header;
         let event = event.unwrap_or_default();
         let (comm, name) = (self.word(comm, out), self.word(event, out));
-        let scheduling = Scheduling::parse(event, details);
+        let scheduling = scheduling::parse(event, details);
         out.add(ItemKind::Event(Event { comm, name, pid, tid, cpu, time, period, scheduling }));
     }
 

@@ -1,0 +1,6 @@
+//! What Linux's perf records: `perf.data`, and the text that `perf script` makes of it.
+
+pub(crate) mod data;
+pub(crate) mod script;
+mod switches;
+mod views;
