@@ -91,6 +91,22 @@ impl Profile<'_> {
         &self.tree().names[name].text
     }
 
+    /// The cost of the samples that pass through any of `names`, in percent of the total.
+    pub fn percent_through(&self, names: &[NameId]) -> f64 {
+        let mut is_named: Table<NameId, bool> = vec![false; self.tree().names.len()].into();
+        names.iter().for_each(|&name| is_named[name] = true);
+        let mut sum = Amount::default();
+        let mut pending = vec![Tree::root()];
+        while let Some(node) = pending.pop() {
+            if is_named[self.tree().nodes[node].frame] {
+                sum.add(self.inclusive[node].amount);
+            } else {
+                pending.extend(self.callees(node));
+            }
+        }
+        self.percent(sum)
+    }
+
     /// In a comparison, the row whose exclusive cost grew most. It has no histogram.
     pub fn most_grown(&self) -> Option<Row> {
         let costs = self.cost_by_name(&self.outermost());

@@ -22,6 +22,7 @@ mod shaping;
 mod subject;
 mod summary;
 pub mod table;
+mod timeline;
 mod when;
 
 pub use by_name::ByName;
@@ -39,3 +40,5 @@ pub use scope::matching_processes;
 pub use shaping::{PRESETS, Unmatched};
 pub use subject::{Subject, pick_view};
 pub use summary::Summary;
+pub use timeline::{Lane, ProcessChoice, Timeline};
+pub use when::When;

@@ -1,12 +1,14 @@
 //! What to look at, and how.
 
 use perfbridge_trace::{NamedStacks, NamingOptions, Sample, Trace, View};
+use serde::{Deserialize, Serialize};
 
 use crate::shaping::Recursion;
 use crate::{Error, Profile, Subject, Unmatched};
 
 /// Picks samples and shapes their stacks. The default keeps everything as it is.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Query {
     /// Only these processes: see [`matching_processes`](crate::matching_processes).
     pub process: Option<String>,
@@ -25,7 +27,8 @@ pub struct Query {
 }
 
 /// Lists of PerfView's patterns, each separated by `;`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Shape {
     /// Renames frames. An item may also be one of the [`PRESETS`](crate::PRESETS).
     pub group: String,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::cost::{Amount, Cost};
 use crate::shaping::Tree;
-use crate::{Overweight, Profile};
+use crate::{Overweight, Profile, When};
 
 /// The cost of a name, or of a node of a tree. In a comparison, each cost is the input less the baseline.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -29,8 +29,8 @@ pub struct Row {
     pub first: Option<f64>,
     /// When its last sample ends.
     pub last: Option<f64>,
-    /// Its inclusive cost over time, in PerfView's notation.
-    pub when: Option<String>,
+    /// Its inclusive cost over time.
+    pub when: Option<When>,
     /// Both sides of a comparison.
     #[serde(flatten)]
     pub comparison: Option<Comparison>,

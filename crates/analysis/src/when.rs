@@ -1,10 +1,30 @@
 //! PerfView's "When" column: a row's cost over time, as 32 characters.
 
+use std::fmt::{self, Write};
+
 use perfbridge_trace::{StackId, Table, Unit};
+use serde::{Serialize, Serializer};
 
 use crate::Profile;
 
 const BUCKETS: usize = 32;
+
+/// A cost in each of 32 equal parts of the time range. For time, 1 is one busy CPU; for anything else, half of
+/// the whole profile's busiest part. It shows and serializes in PerfView's notation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct When(pub [f32; BUCKETS]);
+
+impl fmt::Display for When {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|&level| f.write_char(character(level)))
+    }
+}
+
+impl Serialize for When {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
 
 /// A node of a small tree over the profile's, whose inclusive cost goes to a row. Its parent comes before it.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +38,7 @@ pub(crate) struct Slot {
 pub(crate) struct Buckets {
     start: u64,
     width: f64,
-    count: usize,
+    pub(crate) count: usize,
 }
 
 impl Buckets {
@@ -56,7 +76,7 @@ impl Profile<'_> {
         slot_of: &Table<StackId, Option<u32>>,
         slots: &[Slot],
         rows: usize,
-    ) -> Vec<Option<String>> {
+    ) -> Vec<Option<When>> {
         let Some(range) = self.range() else { return vec![None; rows] };
         let buckets = Buckets::new(range, BUCKETS);
         let mut totals = [0.0; BUCKETS];
@@ -88,16 +108,17 @@ impl Profile<'_> {
             Unit::Nanoseconds => buckets.width,
             _ => totals.iter().fold(0.0, |most: f64, total| most.max(total.abs())) / 2.0,
         };
-        histograms.iter().map(|row| Some(row.iter().map(|value| character(value / full)).collect())).collect()
+        let level = |value: f64| if full > 0.0 { (value / full) as f32 } else { 0.0 };
+        histograms.iter().map(|row| Some(When(row.map(level)))).collect()
     }
 }
 
-/// A digit counts tenths of `1.0`, which for time is one busy CPU, and capitals go on from there.
-fn character(level: f64) -> char {
+/// A digit counts tenths, capitals go on from there, and small letters count negative tenths.
+fn character(level: f32) -> char {
     // Parts are stored as `f32`, which may leave exactly three tenths a hair below.
     let tenths = (level.abs() * 10.0 + 1e-5) as u8;
     match tenths {
-        _ if level == 0.0 || level.is_nan() => '_',
+        _ if level == 0.0 => '_',
         0..25 if level < 0.0 => (b'a' + tenths).into(),
         _ if level < 0.0 => '@',
         0 if level < 0.001 => '.',

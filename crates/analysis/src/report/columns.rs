@@ -94,7 +94,7 @@ pub(super) fn for_text(report: &Report) -> Table {
             let time = |time: Option<f64>| time.map(|time| Cell::Number(time, 1));
             columns.add(Heading::number("First ms").optional(0), |row| time(row.first));
             columns.add(Heading::number("Last ms").optional(0), |row| time(row.last));
-            columns.add(Heading::text("When").optional(1), |row| row.when.clone());
+            columns.add(Heading::text("When").optional(1), |row| row.when.map(|when| when.to_string()));
         }
     }
     let title = match report.options.layout {
@@ -123,7 +123,7 @@ pub(super) fn for_csv(report: &Report) -> Table {
     columns.add(Heading::number("folded"), |row| number(row.folded));
     columns.add(Heading::number("first"), |row| row.first.map(number));
     columns.add(Heading::number("last"), |row| row.last.map(number));
-    columns.add(Heading::text("when"), |row| row.when.clone());
+    columns.add(Heading::text("when"), |row| row.when.map(|when| when.to_string()));
     if report.baseline.is_some() {
         let flag = |flag: bool| Cell::from(flag.to_string());
         columns.add_compared(Heading::number("baseline_exclusive"), |row| number(row.baseline_exclusive));

@@ -96,7 +96,7 @@ proptest! {
             prop_assert_eq!(report.total, 0.0);
             for row in report.rows {
                 prop_assert_eq!([row.exclusive, row.inclusive, row.folded], [0.0; 3]);
-                prop_assert_eq!(row.when.unwrap(), "_".repeat(32));
+                prop_assert_eq!(row.when.unwrap().to_string(), "_".repeat(32));
             }
         }
     }
