@@ -13,6 +13,7 @@ pub struct ByName {
     outermost: Table<StackId, bool>,
     costs: Table<NameId, Cost>,
     listed: Vec<NameId>,
+    order: Option<Order>,
 }
 
 impl ByName {
@@ -25,13 +26,16 @@ impl ByName {
             !cost.inclusive.is_empty() && (name != root || cost.exclusive != Amount::default())
         };
         let listed = costs.iter().filter(is_listed).map(|(name, _)| name).collect();
-        let mut by_name = Self { outermost, costs, listed };
+        let mut by_name = Self { outermost, costs, listed, order: None };
         by_name.sort(profile, order);
         by_name
     }
 
     /// Puts the names in another order.
     pub fn sort(&mut self, profile: &Profile<'_>, order: Order) {
+        if self.order.replace(order) == Some(order) {
+            return;
+        }
         let entry = |name| (&*profile.tree().names[name].text, &self.costs[name]);
         self.listed.sort_unstable_by(|&a, &b| order.compare(profile.scale, entry(a), entry(b)));
     }

@@ -110,7 +110,7 @@ impl FromStr for Column {
 }
 
 /// How rows are sorted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Order {
     /// What decides.
     pub column: Column,

@@ -57,6 +57,11 @@ pub struct Comparison {
 }
 
 impl Profile<'_> {
+    /// What the costs count.
+    pub fn unit(&self) -> &'static str {
+        self.subject.input.unit.label()
+    }
+
     /// The row of `ROOT`, whose inclusive cost is the total. It has no histogram.
     pub fn total_row(&self) -> Row {
         let mut cost = Cost { inclusive: self.inclusive[Tree::root()], ..Cost::default() };

@@ -74,7 +74,12 @@ impl Subject<'_> {
     }
 
     /// The processes and the time range of `query`, in `parts` parts. `None` if the input has no times.
-    pub fn timeline(&self, query: &Query, parts: usize, most_lanes: usize) -> Result<Option<Timeline>, Error> {
+    pub fn timeline(
+        &self,
+        query: &Query,
+        parts: usize,
+        most_lanes: usize,
+    ) -> Result<Option<Timeline>, Error> {
         let trace = self.input.trace;
         let scope = Scope::new(&self.input, query)?;
         let Some((from, to)) = scope.range().filter(|_| parts > 0) else { return Ok(None) };
@@ -85,14 +90,16 @@ impl Subject<'_> {
 
         let weights = || scope.samples().map(|(_, sample)| (sample.thread, sample.weight));
         let by_process = rank(trace, weights(), |thread| trace.threads[thread].process).0.len() > 1;
-        let owner = |thread: ThreadId| if by_process { trace.threads[thread].process.index() } else { thread.index() };
+        let owner = |thread: ThreadId| {
+            if by_process { trace.threads[thread].process.index() } else { thread.index() }
+        };
         let (mut ranked, total) = rank(trace, weights(), owner);
         ranked.truncate(most_lanes);
         let lane_of = |(thread, _)| ranked.iter().position(|&(ranked, _)| ranked == owner(thread));
         let lane_of: Table<ThreadId, _> = trace.threads.iter().map(lane_of).collect();
 
         let costs = costs_by_lane(&scope, buckets, ranked.len(), |thread| lane_of[thread]);
-        let lane = |(&(owner, weight), costs)| {
+        let lane = |(&(owner, weight), costs): (&(usize, f64), _)| {
             let (process, tid, label) = if by_process {
                 let (value, label) = self.describe(&trace.processes.rows()[owner]);
                 (value, None, label)

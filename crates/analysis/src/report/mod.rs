@@ -112,12 +112,12 @@ impl Report {
         Self::of(&Profile::new(&subject, &options.query)?, options)
     }
 
-    /// The report on a profile, which has already settled the options' view, naming and query.
-    pub fn of(profile: &Profile<'_>, options: &ReportOptions) -> Result<Self, Error> {
+    /// The report on `rows` of a profile, which the caller has chosen and ordered.
+    pub fn of_rows(profile: &Profile<'_>, options: &ReportOptions, rows: Vec<Row>) -> Self {
         let (total, baseline) = (profile.total(), profile.baseline_summary());
         let compares = baseline.is_some();
         let mut report = Self {
-            unit: profile.subject.input.unit.label(),
+            unit: profile.unit(),
             total: profile.net(total),
             total_percent: compares.then(|| profile.percent(total)),
             total_within_error: compares.then(|| profile.is_within_error(total)),
@@ -125,7 +125,7 @@ impl Report {
             summary: profile.summary(),
             baseline,
             warnings: profile.unmatched().iter().map(ToString::to_string).collect(),
-            rows: Vec::new(),
+            rows,
             is_cut_short: false,
             options: options.clone(),
         };
@@ -133,6 +133,12 @@ impl Report {
             let views = (&other.view, &report.summary.view);
             report.warnings.push(format!("the baseline measures {}, but the input {}", views.0, views.1));
         }
+        report
+    }
+
+    /// The report on a profile, which has already settled the options' view, naming and query.
+    pub fn of(profile: &Profile<'_>, options: &ReportOptions) -> Result<Self, Error> {
+        let mut report = Self::of_rows(profile, options, Vec::new());
         match &options.layout {
             Layout::ByName => report.list_names(profile),
             Layout::Overweight => report.list_overweights(profile),
