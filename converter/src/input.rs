@@ -45,6 +45,12 @@ pub(crate) fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+/// Whether both paths lead to one existing file.
+pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
+    !is_standard(first)
+        && first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
+}
+
 fn read_stdin() -> Result<Trace> {
     if io::stdin().is_terminal() {
         bail!("it is a terminal; pipe a capture in, as in `perf script | converter convert - -o out.svg`");

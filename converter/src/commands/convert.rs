@@ -1,6 +1,6 @@
 //! `converter convert`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use perfbridge_analysis::{Query, matching_processes, pick_view};
@@ -9,7 +9,7 @@ use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
 
 use crate::destination::{self, Destination};
 use crate::exit::WrongUsage;
-use crate::input::{InputArgs, is_standard};
+use crate::input::{InputArgs, is_same_file, is_standard};
 use crate::selection::SelectionArgs;
 use crate::{console, open};
 
@@ -115,11 +115,6 @@ impl Args {
         }
         Ok(merged.unwrap_or_default())
     }
-}
-
-fn is_same_file(first: &Path, second: &Path) -> bool {
-    !is_standard(first)
-        && first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
 }
 
 fn warn_of_notes(trace: &Trace) {

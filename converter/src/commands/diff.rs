@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use perfbridge_analysis::{Layout, Profile, Report, Subject};
+use perfbridge_formats::Format;
 
 use crate::console;
-use crate::exit::Regression;
-use crate::input::InputArgs;
+use crate::destination::Destination;
+use crate::exit::{Regression, WrongUsage};
+use crate::input::{InputArgs, is_same_file, is_standard};
 use crate::layout::{self, LayoutArgs};
 use crate::selection::SelectionArgs;
 
@@ -33,6 +35,11 @@ pub(crate) struct Args {
     #[arg(long, group = "layout", conflicts_with = "normalize")]
     overweight: bool,
 
+    /// Also write the differences as stacks, in the format that the suffix picks, as `convert` does. An .svg is
+    /// a differential flame graph
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+
     #[command(flatten)]
     layout: LayoutArgs,
 
@@ -44,6 +51,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
+    let destination = args.destination()?;
     let mut options = args.layout.options(&args.selection);
     options.query.normalize = args.normalize;
     if args.overweight {
@@ -59,7 +67,32 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let profile = Profile::new(&subject, &options.query).with_context(files)?;
     let report = Report::of(&profile, &options).with_context(files)?;
     layout::print(&report, options.format)?;
+    if let Some(destination) = destination {
+        destination.write_stacks(&input, &profile.to_stacks())?;
+    }
     args.fail_above.map_or(Ok(()), |limit| check_growth(&profile, args.normalize, limit))
+}
+
+impl Args {
+    fn destination(&self) -> Result<Option<Destination>, WrongUsage> {
+        let wrong = |message: &str| Err(WrongUsage(message.to_owned()));
+        match &self.output {
+            _ if is_standard(&self.baseline) && is_standard(&self.input) => {
+                wrong("standard input can be read only once")
+            }
+            Some(path) if is_standard(path) => {
+                wrong("the table goes to standard output; give -o a file's name")
+            }
+            Some(path) if is_same_file(&self.baseline, path) || is_same_file(&self.input, path) => {
+                wrong("the output would replace an input; give it another name")
+            }
+            Some(path) if Format::of_path(path).is_none() => {
+                let suffixes: Vec<_> = Format::ALL.iter().map(|format| format.suffix()).collect();
+                wrong(&format!("the output's name must end in one of {}", suffixes.join(", ")))
+            }
+            output => output.clone().map(|path| Destination::new(path, None)).transpose(),
+        }
+    }
 }
 
 fn check_growth(profile: &Profile<'_>, normalized: bool, limit: f64) -> Result<()> {
