@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+mod browser;
 pub mod dotnet;
 pub mod perfview;
 mod process;
@@ -9,6 +10,7 @@ mod requirements;
 
 use std::path::{Path, PathBuf};
 
+pub use browser::Browser;
 pub use process::Running;
 pub use requirements::{Missing, fixture, program, report_skip, root};
 
