@@ -11,6 +11,7 @@ mod output;
 mod progress;
 mod selection;
 mod symbols;
+mod viewer;
 
 use std::process::ExitCode;
 

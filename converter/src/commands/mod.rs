@@ -5,6 +5,7 @@ mod diff;
 mod info;
 mod report;
 mod source;
+mod view;
 
 use anyhow::Result;
 
@@ -16,6 +17,7 @@ pub(crate) enum Command {
     Diff(diff::Args),
     Source(source::Args),
     Info(info::Args),
+    View(view::Args),
 }
 
 impl Command {
@@ -26,6 +28,7 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             Self::Source(args) => source::run(args),
             Self::Info(args) => info::run(args),
+            Self::View(args) => view::run(args),
         }
     }
 }

@@ -1,0 +1,233 @@
+// The questions in `src/viewer/question.rs` and their answers, then what the page's parts share.
+
+interface Shape {
+  group: string;
+  fold: string;
+  include: string;
+  exclude: string;
+}
+
+interface Settings {
+  view: string | null;
+  tiers: boolean;
+  process: string | null;
+  from: number | null;
+  to: number | null;
+  shape: Shape;
+  fold_percent: number;
+  within: Shape[];
+  normalize: boolean;
+}
+
+type SortColumn = "exclusive" | "inclusive" | "folded" | "first" | "last" | "name";
+
+interface Order {
+  column: SortColumn;
+  reversed: boolean;
+}
+
+interface Toggles {
+  open: number[];
+  closed: number[];
+  deep: number[];
+}
+
+type Walk = { walk: "top-down" | "bottom-up" } | { walk: "callers" | "callees"; name: string };
+
+type Table =
+  | { kind: "names"; find: string }
+  | { kind: "tree"; tree: Walk; toggles: Toggles }
+  | { kind: "modules" };
+
+interface Listing {
+  table: Table;
+  order: Order;
+}
+
+/** A row of `report --json`. */
+interface Row {
+  name: string;
+  depth?: number;
+  exclusive: number;
+  inclusive: number;
+  exclusive_percent: number;
+  inclusive_percent: number;
+  folded: number;
+  first: number | null;
+  last: number | null;
+  when: string | null;
+  baseline_exclusive?: number;
+  baseline_inclusive?: number;
+  input_exclusive?: number;
+  input_inclusive?: number;
+  exclusive_within_error?: boolean;
+  inclusive_within_error?: boolean;
+}
+
+interface ListedRow extends Row {
+  levels: number[] | null;
+  branch?: { path: number; parent: number | null; indent: number; is_open: boolean | null };
+  module?: { file: string; symbols: string; lacks_symbols: boolean };
+}
+
+/** How to show costs: their unit, and the row of `ROOT`. */
+interface Measure {
+  unit: string;
+  total: Row;
+}
+
+interface Rows extends Measure {
+  count: number;
+  rows: ListedRow[];
+}
+
+interface FlameBox extends Row {
+  depth: number;
+  path: number;
+  parent: number | null;
+  is_found: boolean;
+}
+
+interface Flame extends Measure {
+  boxes: FlameBox[];
+  zoom_depth: number;
+  found_percent: number | null;
+}
+
+interface Summary {
+  view: string;
+  unit: string;
+  total: number;
+  samples: number;
+  duration: number | null;
+  cores: number | null;
+  broken_percent: number;
+  unnamed_percent: number;
+  lost_samples: number;
+  cautions: string[];
+  notes: string[];
+}
+
+interface Overview {
+  summary: Summary;
+  baseline: Summary | null;
+  total: Row;
+  unmatched: { field: string; pattern: string }[];
+}
+
+interface Lane {
+  label: string;
+  process: string | null;
+  tid: number | null;
+  percent: number;
+  costs: number[];
+}
+
+interface Span {
+  from: number;
+  to: number;
+}
+
+interface Timeline extends Span {
+  total: number[];
+  baseline: number[] | null;
+  lanes: Lane[];
+}
+
+interface Mark {
+  time: number;
+  length: number;
+  is_trigger: boolean;
+  label: string;
+}
+
+interface Series {
+  label: string;
+  of_baseline: boolean;
+  points: [number, number][];
+}
+
+interface Chart {
+  title: string;
+  unit: string;
+  has_bars: boolean;
+  series: Series[];
+}
+
+interface GcTotals {
+  collections: number[];
+  paused: number;
+  longest: number;
+  heap: number | null;
+}
+
+interface SourceLine {
+  number: number;
+  text: string | null;
+  cost: number;
+}
+
+interface SourceListing {
+  title: string;
+  path: string;
+  notes: string[];
+  lines: SourceLine[];
+}
+
+interface Captures {
+  name: string;
+  baseline: string | null;
+  views: string[];
+  default_view: string | null;
+  has_runtime: boolean;
+  presets: [string, string][];
+  formats: [string, string][];
+  initial: Settings;
+}
+
+interface Topics {
+  captures: { question: object; answer: Captures };
+  processes: { question: object; answer: { value: string; label: string; percent: number }[] };
+  overview: { question: object; answer: Overview };
+  timeline: { question: object; answer: { timeline: Timeline | null; marks: Mark[] } };
+  rows: { question: Listing & { start: number }; answer: Rows };
+  flame: { question: { inverted: boolean; zoom: number[]; find: string }; answer: Flame };
+  runtime: { question: object; answer: { totals: GcTotals[]; charts: Chart[] } };
+  source: { question: { name: string }; answer: Measure & { listings: SourceListing[] } };
+}
+
+type State = Readonly<typeof import("./core/state.js").BLANK>;
+
+/** A part of the page, which draws itself for each new state. */
+interface Panel {
+  element: HTMLElement;
+  show(state: State): void | Promise<void>;
+}
+
+interface Tab extends Panel {
+  id: string;
+  title: string;
+  /** Which of the shared controls apply. */
+  tools?: ("find" | "inverted")[];
+  /** The table that an export holds. */
+  listing?(): Listing | undefined;
+  focus?(): void;
+}
+
+interface MenuItem {
+  label: string;
+  hint?: string;
+  key?: string;
+  checked?: boolean;
+  run(): void;
+}
+
+interface GridColumn {
+  title: string;
+  hint: string;
+  /** Its classes in `grid.css`, which give it a width and hide it in a narrow window. */
+  style: string;
+  sort?: SortColumn;
+  text(row: ListedRow): string;
+  draw?(cell: HTMLElement, row: ListedRow): void;
+}

@@ -1,0 +1,65 @@
+//! `converter view`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use perfbridge_analysis::Query;
+
+use crate::input::InputArgs;
+use crate::selection::SelectionArgs;
+use crate::viewer::{Captures, Opened, Server, Session, Settings};
+use crate::{console, open};
+
+/// Explore a capture in the browser: group, fold, and walk callers and callees
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A capture in any format that the converter reads
+    input: PathBuf,
+
+    /// Show the difference from this capture
+    #[arg(long, value_name = "OTHER")]
+    baseline: Option<PathBuf>,
+
+    /// Compare shares: scale the baseline to the input's total
+    #[arg(long, requires = "baseline")]
+    normalize: bool,
+
+    /// The port to listen on, at 127.0.0.1 only [default: any that is free]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+
+    /// Only print the URL; start no browser
+    #[arg(long)]
+    no_open: bool,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    reading: InputArgs,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let load = |path: &Path| {
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+        anyhow::Ok(Opened { name, trace: args.reading.load(path)? })
+    };
+    let server = Server::start(args.port.unwrap_or(0))?;
+    let input = load(&args.input)?;
+    let baseline = args.baseline.as_deref().map(load).transpose()?;
+    let settings = Settings {
+        view: args.selection.view.clone(),
+        tiers: args.selection.show_tiers,
+        query: Query { normalize: args.normalize, ..args.selection.query() },
+    };
+    let captures = Captures::new(&input, baseline.as_ref());
+    let session = Session::new(&captures, settings).with_context(|| args.input.display().to_string())?;
+
+    console::print(|out| writeln!(out, "{}", server.url()))?;
+    console::say("The viewer runs until Ctrl+C.");
+    if !args.no_open {
+        open::browse(server.url());
+    }
+    server.serve(session);
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! The server behind `converter view`. The page is in `converter/page`.
+//!
+//! Connections have a thread each, and pass questions to the one thread that owns the captures.
+
+mod assets;
+mod export;
+mod flame;
+mod modules;
+mod question;
+mod runtime;
+mod server;
+mod session;
+mod tables;
+
+pub(crate) use question::Settings;
+pub(crate) use server::Server;
+pub(crate) use session::{Captures, Opened, Session};
