@@ -4,39 +4,52 @@ use std::io;
 
 use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection};
-use perfbridge_trace::{NameKind, NamedStacks, StackId, Table};
+use perfbridge_trace::{NameKind, NamedStacks};
 
 use crate::Profile;
 use crate::folded::Lines;
 use crate::perfview::xml_text;
 use crate::write::Out;
-use crate::write::totals::Totals;
+use crate::write::totals::{Totals, slot};
 
 /// Frames with less than this percentage of the total are narrower than a pixel, and are not drawn.
 const THINNEST_PERCENT: f64 = 0.01;
 /// The graph's script places frames with doubles, which count exactly up to here.
 const LARGEST_TOTAL: f64 = (1u64 << 53) as f64;
+const DIFFERENTIAL: &str =
+    "Widths are the input's. A red frame's own cost grew, and a blue one's shrank or its callees have gone.";
 
+/// Negative weights are a baseline's, and make the graph a differential one.
 pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<String>) -> io::Result<()> {
     let stacks = profile.stacks;
-    let total: f64 = stacks.samples.iter().map(|sample| sample.weight as f64).sum();
+    let totals = Totals::of(stacks, |weight| weight.max(0));
+    let total: f64 = totals.iter().map(|(_, total)| total.weight as f64).sum();
     if total == 0.0 || total > LARGEST_TOTAL * 1000.0 {
         return Err(io::Error::other(format!("a flame graph cannot show a total weight of {total}")));
     }
-    let totals = Totals::new(stacks);
-    let (weights, pruned) = prune(stacks, &totals, (total * THINNEST_PERCENT / 100.0) as i64);
+    let is_difference = stacks.samples.iter().any(|sample| sample.weight < 0);
+    let before = is_difference.then(|| Totals::of(stacks, |weight| weight.min(0).saturating_abs()));
+    let (weights, pruned) =
+        prune(stacks, &totals, before.as_ref(), (total * THINNEST_PERCENT / 100.0) as i64);
     if pruned {
         notices.push(format!(
             "Frames below {THINNEST_PERCENT}% are not drawn; their callers keep their weight."
         ));
     }
+    if is_difference {
+        notices.push(DIFFERENTIAL.into());
+    }
 
     let lines = Lines::new(stacks, drawable);
     let mut text = Vec::new();
     lines.each(
-        |stack| stack.map_or(totals.get(None).weight, |stack| weights[stack]),
-        |path, weight| {
-            text.push(format!("{path} {weight}"));
+        |stack| weights[slot(stack)],
+        |path, Weights { before, after }| {
+            text.push(if is_difference {
+                format!("{path} {before} {after}")
+            } else {
+                format!("{path} {after}")
+            });
             Ok(())
         },
     )?;
@@ -49,6 +62,7 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<S
     }
     let mut options = Options::default();
     options.title = xml_text(&format!("{}: {}", profile.name, stacks.kind)).into_owned();
+    options.subtitle = is_difference.then(|| DIFFERENTIAL.into());
     options.count_name = stacks.unit.label().to_owned();
     // inferno rounds what it shows, and takes percentages from that. A small total keeps its finer unit.
     if total >= stacks.unit.scale() as f64 * SMALLEST_ROUNDED_TOTAL || is_whole(&totals, stacks.unit.scale())
@@ -76,18 +90,37 @@ fn fine_unit(stacks: &NamedStacks) -> &'static str {
     if stacks.unit == perfbridge_trace::Unit::Nanoseconds { "ns" } else { "millionths" }
 }
 
-/// Each stack's own weight once those thinner than `thinnest` have given theirs to their callers.
-fn prune(stacks: &NamedStacks, totals: &Totals, thinnest: i64) -> (Table<StackId, i64>, bool) {
-    let mut own: Table<StackId, i64> =
-        stacks.stacks.iter().map(|(id, _)| totals.get(Some(id)).weight).collect();
-    let mut inclusive = own.clone();
+/// A stack's weight, and in a difference its baseline's.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Weights {
+    before: i64,
+    after: i64,
+}
+
+/// The own weights in each [`slot`], once stacks thinner than `thinnest` have given theirs to their callers.
+fn prune(
+    stacks: &NamedStacks,
+    after: &Totals,
+    before: Option<&Totals>,
+    thinnest: i64,
+) -> (Vec<Weights>, bool) {
+    let weigh = |stack| Weights {
+        before: before.map_or(0, |before| before.get(stack).weight),
+        after: after.get(stack).weight,
+    };
+    let all = std::iter::once(None).chain(stacks.stacks.iter().map(|(id, _)| Some(id)));
+    let mut own: Vec<_> = all.map(weigh).collect();
+    let mut inclusive: Vec<_> = own.iter().map(|weights| weights.after).collect();
     let mut pruned = false;
-    for (id, node) in stacks.stacks.iter().rev() {
-        let Some(caller) = node.caller else { continue };
-        inclusive[caller] += inclusive[id];
-        if inclusive[id] < thinnest {
-            pruned |= own[id] > 0;
-            own[caller] += std::mem::take(&mut own[id]);
+    for (id, node) in stacks.stacks.iter().rev().filter(|(_, node)| node.caller.is_some()) {
+        let (at, caller) = (slot(Some(id)), slot(node.caller));
+        inclusive[caller] += inclusive[at];
+        // What has gone has no width, so its caller shows the loss.
+        if inclusive[at] < thinnest.max(1) {
+            let given = std::mem::take(&mut own[at]);
+            pruned |= given.after > 0;
+            own[caller].after += given.after;
+            own[caller].before = own[caller].before.saturating_add(given.before);
         }
     }
     (own, pruned)

@@ -28,12 +28,12 @@ impl<'a> Lines<'a> {
     }
 
     /// Visits the path of each stack whose weight is not zero.
-    pub(crate) fn each(
+    pub(crate) fn each<W: Default + PartialEq>(
         &self,
-        weight: impl Fn(Option<StackId>) -> i64,
-        mut visit: impl FnMut(&str, i64) -> io::Result<()>,
+        weight: impl Fn(Option<StackId>) -> W,
+        mut visit: impl FnMut(&str, W) -> io::Result<()>,
     ) -> io::Result<()> {
-        if weight(None) != 0 {
+        if weight(None) != W::default() {
             visit(NO_STACK, weight(None))?;
         }
         let tree = self.tree();
@@ -43,9 +43,9 @@ impl<'a> Lines<'a> {
         while let Some((stack, prefix)) = pending.pop() {
             path.truncate(prefix);
             path.push_str(&self.names[self.stacks.stacks[stack].frame]);
-            match weight(Some(stack)) {
-                0 => {}
-                weight => visit(&path, weight)?,
+            let own = weight(Some(stack));
+            if own != W::default() {
+                visit(&path, own)?;
             }
             path.push(';');
             pending.extend(tree.next_sibling[stack.index()].map(|sibling| (sibling, prefix)));

@@ -11,7 +11,7 @@ pub(super) fn without_negative_weights(
     stacks: &NamedStacks,
     notices: &mut Vec<String>,
 ) -> Option<NamedStacks> {
-    let is_unsigned = matches!(format, Format::Speedscope | Format::Svg | Format::Chrome);
+    let is_unsigned = matches!(format, Format::Speedscope | Format::Chrome);
     if !is_unsigned || stacks.samples.iter().all(|sample| sample.weight >= 0) {
         return None;
     }

@@ -22,10 +22,16 @@ pub(crate) fn slot(stack: Option<StackId>) -> usize {
 
 impl Totals {
     pub(crate) fn new(stacks: &NamedStacks) -> Self {
+        Self::of(stacks, |weight| weight)
+    }
+
+    /// Sums only `part` of each weight.
+    pub(crate) fn of(stacks: &NamedStacks, part: impl Fn(i64) -> i64) -> Self {
         let mut totals = vec![Total::default(); stacks.stacks.len() + 1];
         for sample in &stacks.samples {
             let total = &mut totals[slot(sample.stack)];
-            *total = Total { weight: total.weight.saturating_add(sample.weight), count: total.count + 1 };
+            *total =
+                Total { weight: total.weight.saturating_add(part(sample.weight)), count: total.count + 1 };
         }
         Self(totals)
     }
