@@ -161,17 +161,10 @@ interface GcTotals {
   heap: number | null;
 }
 
-interface SourceLine {
-  number: number;
-  text: string | null;
-  cost: number;
-}
-
-interface SourceListing {
-  title: string;
+interface SourceFile {
+  side: "input" | "baseline" | "difference" | null;
   path: string;
-  notes: string[];
-  lines: SourceLine[];
+  lines: { number: number; text: string | null; inclusive: number; exclusive: number }[];
 }
 
 interface Captures {
@@ -193,7 +186,7 @@ interface Topics {
   rows: { question: Listing & { start: number }; answer: Rows };
   flame: { question: { inverted: boolean; zoom: number[]; find: string }; answer: Flame };
   runtime: { question: object; answer: { totals: GcTotals[]; charts: Chart[] } };
-  source: { question: { name: string }; answer: Measure & { listings: SourceListing[] } };
+  source: { question: { name: string }; answer: Measure & { notes: string[]; files: SourceFile[] } };
 }
 
 type State = Readonly<typeof import("./core/state.js").BLANK>;

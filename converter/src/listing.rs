@@ -107,6 +107,11 @@ pub(crate) struct Row {
 }
 
 impl Library {
+    /// Reads no file outside the source path.
+    pub(crate) fn confined(self) -> Self {
+        Self { files: self.files.confined(), ..self }
+    }
+
     /// Sets `costs` beside the source, with `context` lines before and after. `trace` must have been loaded with lines.
     pub(crate) fn listing(&self, trace: &Trace, costs: MethodLines, context: u32) -> Listing {
         let shown = |cost: LineCost| Cost {

@@ -57,3 +57,6 @@ export function ticks({ from, to }, count) {
   const length = Math.floor(to / step) - first + 1;
   return Array.from({ length }, (_, index) => Number(((first + index) * step).toPrecision(12)));
 }
+
+/** The converter's messages start in lower case, as after `error:`. A name keeps its case. @param {string} text */
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (c) => c.toUpperCase());

@@ -12,6 +12,11 @@ export function entryOf(name) {
   return /^[^!]*? <<(.*)>>$/s.exec(name)?.[1] ?? name;
 }
 
+/** The method that a name stands for, without its group and its tier. @param {string} name */
+export function methodOf(name) {
+  return entryOf(name).replace(/^\[\w+\](?=[^!]+!)/, "");
+}
+
 /** Splits a name into parts which, joined in this order, give it back. @param {string} name */
 export function partsOf(name) {
   const frame = entryOf(name);

@@ -1,6 +1,7 @@
 // The row of tabs with their shared controls, and the tab that is shown.
 
 import { fill, h } from "../core/dom.js";
+import { sentence } from "../core/format.js";
 import { printable } from "../core/names.js";
 import { adjust, go, state, visit } from "../core/state.js";
 import { checkbox } from "../widgets/checkbox.js";
@@ -83,9 +84,7 @@ export class Tabs {
 
   /** Shows `message` in place of the tab. @param {string} message */
   showFailure(message) {
-    const lines = message
-      .split("\n")
-      .map((line) => h("p", {}, printable(line.replace(/^[a-z]/, (c) => c.toUpperCase()))));
+    const lines = message.split("\n").map((line) => h("p", {}, printable(sentence(line))));
     fill(this.#message, ...lines).hidden = false;
     this.#panel.hidden = true;
   }

@@ -2,36 +2,42 @@
 
 import { asker } from "../core/api.js";
 import { fill, h, styled } from "../core/dom.js";
-import { costFormat, isCompared, trend } from "../core/format.js";
-import { entryOf, printable } from "../core/names.js";
+import { costFormat, sentence, trend } from "../core/format.js";
+import { methodOf, printable } from "../core/names.js";
 import { settingsOf } from "../core/state.js";
 import { showSelection } from "../panels/selection.js";
 import { nameActions, runKey } from "../widgets/row-menu.js";
 import { focusedName } from "./focus.js";
 
-/** @param {SourceListing} listing @param {Measure} measure */
-function listingElement({ title, path, notes, lines }, measure) {
+const SIDES = { input: "Input", baseline: "Baseline", difference: "Input less baseline" };
+
+/** @param {SourceFile} file @param {Measure} measure */
+function fileElement({ side, path, lines }, measure) {
   const format = costFormat(measure);
-  const peak = lines.reduce((most, line) => Math.max(most, Math.abs(line.cost)), 0);
-  const rows = lines.map(({ number, text, cost }, index) => {
-    const follows = index === 0 || lines[index - 1].number + 1 === number;
-    const isHottest = peak > 0 && Math.abs(cost) === peak;
-    const row = h(
-      "tr",
-      { class: `${follows ? "" : "after-gap"} ${isHottest ? "hottest" : ""}` },
-      h("td", { class: isCompared(measure.total) && trend(cost) }, cost !== 0 && format.cost(cost)),
-      h("th", {}, `${number}`),
-      h("td", {}, printable((text ?? "").replaceAll("\t", "    "))),
+  const isDifference = side === "difference";
+  /** @type {(cost: number) => HTMLElement} */
+  const costCell = (cost) =>
+    h(
+      "td",
+      { class: isDifference && trend(cost) },
+      cost !== 0 && (isDifference ? format.cost : format.side)(cost),
     );
-    return styled(row, { "--heat": `${peak > 0 ? Math.abs(cost) / peak : 0}` });
+  const peak = lines.reduce((most, line) => Math.max(most, Math.abs(line.inclusive)), 0);
+  const rows = lines.map(({ number, text, inclusive, exclusive }, index) => {
+    const code = h("td", {}, printable((text ?? "").replaceAll("\t", "    ")));
+    const row = h("tr", {}, costCell(inclusive), costCell(exclusive), h("th", {}, `${number}`), code);
+    row.classList.toggle("after-gap", index > 0 && lines[index - 1].number + 1 < number);
+    row.classList.toggle("hottest", peak > 0 && Math.abs(inclusive) === peak);
+    return styled(row, { "--heat": `${Math.abs(inclusive) / peak || 0}` });
   });
-  const heading = h("tr", {}, h("td", {}, `Inc ${measure.unit}`), h("th", {}, "Line"), h("td"));
+  const titles = [`Inc ${measure.unit}`, `Exc ${measure.unit}`, "Line", ""].map((title) =>
+    h("td", {}, title),
+  );
   return h(
     "section",
     {},
-    h("h2", {}, title && h("small", {}, title), printable(path)),
-    ...notes.map((text) => h("p", { class: "caution" }, printable(text))),
-    lines.length > 0 && h("table", {}, h("thead", {}, heading), h("tbody", {}, ...rows)),
+    h("h2", {}, side && h("small", {}, SIDES[side]), printable(path)),
+    h("table", {}, h("thead", {}, h("tr", {}, ...titles)), h("tbody", {}, ...rows)),
   );
 }
 
@@ -50,11 +56,13 @@ export function sourceTab() {
       const name = await focusedName(state);
       actions = nameActions(name);
       if (element.isConnected) showSelection({ name, rows: [], actions });
-      const answer = await ask(settingsOf(state), { name: entryOf(name) });
-      fill(element, ...answer.listings.map((listing) => listingElement(listing, answer)));
+      const source = await ask(settingsOf(state), { name: methodOf(name) });
+      const style = source.files.length > 0 ? "caution" : "message";
+      const notes = source.notes.map((text) => h("p", { class: style }, printable(sentence(text))));
+      fill(element, ...notes, ...source.files.map((file) => fileElement(file, source))).scrollTop = 0;
       const hottest = element.querySelector(".hottest")?.getBoundingClientRect().top ?? 0;
       const { top, height } = element.getBoundingClientRect();
-      if (hottest > top + height * 0.8) element.scrollTop += hottest - top - height / 2;
+      if (hottest > top + height * 0.8) element.scrollTop = hottest - top - height / 2;
     },
   };
 }

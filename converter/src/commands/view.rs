@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use perfbridge_analysis::Query;
 
 use crate::input::InputArgs;
+use crate::listing::SourceArgs;
 use crate::selection::SelectionArgs;
 use crate::viewer::{Captures, Opened, Server, Session, Settings};
 use crate::{console, open};
@@ -36,13 +37,16 @@ pub(crate) struct Args {
     selection: SelectionArgs,
 
     #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
     reading: InputArgs,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let load = |path: &Path| {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
-        anyhow::Ok(Opened { name, trace: args.reading.load(path)? })
+        anyhow::Ok(Opened { name, trace: args.reading.load_with_lines(path)? })
     };
     let server = Server::start(args.port.unwrap_or(0))?;
     let input = load(&args.input)?;
@@ -52,7 +56,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
         tiers: args.selection.show_tiers,
         query: Query { normalize: args.normalize, ..args.selection.query() },
     };
-    let captures = Captures::new(&input, baseline.as_ref());
+    let library = args.source.library(&args.reading.symbols).confined();
+    let captures = Captures::new(&input, baseline.as_ref(), library);
     let session = Session::new(&captures, settings).with_context(|| args.input.display().to_string())?;
 
     console::print(|out| writeln!(out, "{}", server.url()))?;

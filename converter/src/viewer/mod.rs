@@ -10,6 +10,7 @@ mod question;
 mod runtime;
 mod server;
 mod session;
+mod source;
 mod tables;
 
 pub(crate) use question::Settings;

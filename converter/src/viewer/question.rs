@@ -21,6 +21,7 @@ pub(super) enum Topic {
     Timeline,
     Rows { table: Table, order: Order, start: usize },
     Flame { inverted: bool, zoom: Vec<u32>, find: String },
+    Source { name: String },
     Runtime,
     ExportTable { table: Table, order: Order, format: TableFormat },
     ExportStacks { format: String },

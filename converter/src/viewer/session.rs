@@ -11,7 +11,8 @@ use serde_json::json;
 
 use super::question::{Question, Settings, Table, Topic};
 use super::tables::Rows;
-use super::{export, flame, modules, runtime, tables};
+use super::{export, flame, modules, runtime, source, tables};
+use crate::listing::Library;
 
 /// The most rows of one answer. The page asks for more as it scrolls.
 const PAGE_ROWS: usize = 128;
@@ -26,17 +27,22 @@ pub(crate) struct Opened {
 }
 
 /// What is being viewed. Each view is spelled out when it is first asked for.
-#[derive(Debug)]
 pub(crate) struct Captures<'t> {
     pub(super) input: &'t Opened,
     pub(super) baseline: Option<&'t Opened>,
+    pub(super) library: Library,
     /// For each of the input's views, without tiers and with them.
     subjects: Vec<[OnceCell<Result<Subject<'t>, Error>>; 2]>,
 }
 
 impl<'t> Captures<'t> {
-    pub(crate) fn new(input: &'t Opened, baseline: Option<&'t Opened>) -> Self {
-        Self { input, baseline, subjects: input.trace.views.iter().map(|_| Default::default()).collect() }
+    pub(crate) fn new(input: &'t Opened, baseline: Option<&'t Opened>, library: Library) -> Self {
+        Self {
+            input,
+            baseline,
+            library,
+            subjects: input.trace.views.iter().map(|_| Default::default()).collect(),
+        }
     }
 
     fn subject(&self, settings: &Settings) -> Result<&Subject<'t>, Error> {
@@ -59,7 +65,6 @@ impl<'t> Captures<'t> {
 }
 
 /// The state of one run of the viewer.
-#[derive(Debug)]
 pub(crate) struct Session<'c, 't> {
     captures: &'c Captures<'t>,
     /// What the page opens with.
@@ -124,6 +129,9 @@ impl<'c, 't> Session<'c, 't> {
             }
             Topic::Flame { inverted, zoom, find } => {
                 encode(&flame::boxes(self.analysis(&settings)?, inverted, &zoom, &find)?)
+            }
+            Topic::Source { name } => {
+                encode(&source::of(captures, &self.analysis(&settings)?.profile, &settings, &name)?)
             }
             Topic::Runtime => encode(&runtime::charts(captures, &settings.query)?),
             Topic::ExportTable { table, order, format } => {

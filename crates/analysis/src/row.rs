@@ -62,6 +62,11 @@ impl Profile<'_> {
         self.subject.input.unit.label()
     }
 
+    /// What the baseline's costs are multiplied by: 1 unless they are normalized.
+    pub fn baseline_scale(&self) -> f64 {
+        self.scale
+    }
+
     /// The row of `ROOT`, whose inclusive cost is the total. It has no histogram.
     pub fn total_row(&self) -> Row {
         let mut cost = Cost { inclusive: self.inclusive[Tree::root()], ..Cost::default() };

@@ -45,12 +45,23 @@ pub struct SourceFiles {
     folders: Vec<Folder>,
     source_link: Option<Arc<Client>>,
     cache: Option<PathBuf>,
+    is_confined: bool,
 }
 
 impl SourceFiles {
     /// Downloads nothing.
     pub fn new(folders: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self { folders: folders.into_iter().map(Folder::new).collect(), source_link: None, cache: None }
+        Self {
+            folders: folders.into_iter().map(Folder::new).collect(),
+            source_link: None,
+            cache: None,
+            is_confined: false,
+        }
+    }
+
+    /// Reads no file outside the folders, whatever path a capture names.
+    pub fn confined(self) -> Self {
+        Self { is_confined: true, ..self }
     }
 
     /// Also downloads from the URLs that a capture's PDBs give.
@@ -75,7 +86,8 @@ impl SourceFiles {
             let texts = paths.iter().cloned().filter_map(open);
             texts.filter(move |text| paths.len() == 1 || text.agreement == Agreement::Matches)
         });
-        let as_built = std::iter::once_with(|| read(Found::open_local(&file.path)?, file)).flatten();
+        let as_built = (!self.is_confined).then_some(&file.path).into_iter();
+        let as_built = as_built.filter_map(|path| read(Found::open_local(path)?, file));
         let linked = self.linked(file).filter_map(|found| read(found, file));
 
         let mut likeliest = None;
