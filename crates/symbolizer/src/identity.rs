@@ -31,7 +31,7 @@ impl Wanted {
             Self::DebugFile { .. } => elf::open_debug_file(file, build_id).map(drop),
             Self::SharedDebugFile { build_id, .. } => elf::open_build(file, Some(build_id)).map(drop),
             Self::PortablePdb(pdb) => PortablePdb::open(file, pdb.guid).map(drop),
-            Self::WindowsPdb(pdb) => windows::open(file, pdb).map(drop),
+            Self::WindowsPdb(pdb) => windows::verify(file, pdb),
             Self::ReadyToRunMap(signature) => CrossgenMap::open(file, Some(signature)).map(drop),
             Self::LegacyMap(_) | Self::Component { .. } => Ok(()),
         }

@@ -4,6 +4,7 @@
 
 mod browser;
 pub mod dotnet;
+pub mod native;
 pub mod perfview;
 mod process;
 mod requirements;

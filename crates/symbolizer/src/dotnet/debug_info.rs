@@ -15,11 +15,13 @@ const MAX_MAP: u32 = 1 << 20;
 /// The format of .NET 10. A later one is not guessed at.
 const NEWEST_KNOWN_FORMAT: u16 = 16;
 
-/// A prolog counts as the method's first statement, and an epilog as the statement that returns through it.
+/// A prolog counts as the method's first statement, and an epilog as the statement that returns through it,
+/// or as the last one if the map does not tell, as in the runtime's stack traces.
 pub(crate) fn il_offset(map: &[IlMapEntry], native: u32) -> Option<u32> {
     let before = &map[..map.partition_point(|entry| entry.native <= native)];
     match before.iter().rev().find(|entry| entry.il != EPILOG)?.il {
         PROLOG => Some(0),
+        ..0 if before.last()?.il == EPILOG => map.iter().map(|entry| entry.il).max()?.try_into().ok(),
         offset => offset.try_into().ok(),
     }
 }

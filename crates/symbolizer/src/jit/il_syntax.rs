@@ -18,7 +18,10 @@ const PRIMITIVES: [(&str, &str); 11] = [
     ("typedref", "refany"),
 ];
 
-/// From `(string,valuetype [Lib]A/B&)` to `(class System.String,value class B&)`. Function pointers give `None`.
+const CONVENTIONS: [&str; 8] =
+    ["instance ", "explicit ", "vararg ", "unmanaged ", "cdecl ", "stdcall ", "thiscall ", "fastcall "];
+
+/// From `(string,valuetype [Lib]A/B&)` to `(class System.String,value class B&)`.
 pub(super) fn respell_parameters(parameters: &str) -> Option<String> {
     let mut parser = Parser(parameters.strip_prefix('(')?);
     let list = parser.list(")", 0)?;
@@ -56,6 +59,8 @@ impl<'a> Parser<'a> {
             format!("class {}", self.name()?)
         } else if self.eat("valuetype ") {
             format!("value class {}", self.name()?)
+        } else if self.eat("method ") {
+            self.function_pointer(depth)?
         } else {
             self.primitive().or_else(|| self.name())?.to_owned()
         };
@@ -78,6 +83,14 @@ impl<'a> Parser<'a> {
             }
         }
         None
+    }
+
+    /// From `unmanaged cdecl void *(int32)` to `fnptr void(int32)`.
+    fn function_pointer(&mut self, depth: usize) -> Option<String> {
+        while CONVENTIONS.iter().any(|word| self.eat(word)) {}
+        let result = (depth <= MAX_DEPTH).then(|| self.type_(depth + 1))??;
+        let parameters = self.eat(" *(").then(|| self.list(")", depth))??;
+        Some(format!("fnptr {result}({parameters})"))
     }
 
     fn primitive(&mut self) -> Option<&'static str> {

@@ -36,7 +36,7 @@ fn number(text: &str) -> Option<(u64, &str)> {
     Some((u64::from_str_radix(digits, 16).ok()?, rest.strip_prefix([' ', '\t'])?.trim_ascii_start()))
 }
 
-/// .NET 10.0.0 overwrites the address of a method whose name is not ASCII, and cuts off the end of its line.
+/// .NET overwrites the address of a method whose name is not ASCII, and cuts off the end of its line.
 /// That entry is lost, but the next one, which is then on the same line, is whole.
 fn glued_entry(line: &str) -> Option<Entry> {
     const ADDRESS_DIGITS: usize = 8;

@@ -4,6 +4,8 @@ mod exports;
 mod native_pdb;
 mod ngen_pdb;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use pdb_addr2line::pdb::PDB;
 use perfbridge_trace::{ModuleKind, PdbIdentity};
 
@@ -17,7 +19,7 @@ use crate::pe::Pe;
 use crate::search::{Opened, Search};
 use crate::{Detail, Error, SharedFile, Wanted};
 
-pub(crate) type Pdb = PDB<'static, Stream>;
+type Pdb = PDB<'static, Stream>;
 
 /// Names a native image from its PDB, and only without one from its exports.
 pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Sought {
@@ -53,16 +55,28 @@ pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Sought {
 pub(crate) fn find_pdb(search: &mut Search<'_>, detail: Detail) -> Option<Opened<Box<dyn Resolver>>> {
     let identity = search.module.identity.native_pdb.clone()?;
     search.first(&Wanted::WindowsPdb(identity.clone()), |file, module| {
-        let pdb = open(file, &identity)?;
-        Ok(if module.kind == ModuleKind::Managed {
-            Box::new(NgenPdb::read(pdb, module.identity.image_size)?) as Box<dyn Resolver>
-        } else {
-            Box::new(NativePdb::read(pdb, detail)?)
-        })
+        contained(|| {
+            let pdb = open(file, &identity)?;
+            Ok(if module.kind == ModuleKind::Managed {
+                Box::new(NgenPdb::read(pdb, module.identity.image_size)?) as Box<dyn Resolver>
+            } else {
+                Box::new(NativePdb::read(pdb, detail)?)
+            })
+        })?
     })
 }
 
-pub(crate) fn open(file: &SharedFile, identity: &PdbIdentity) -> Result<Pdb, Error> {
+/// Whether `file` is the PDB with this identity.
+pub(crate) fn verify(file: &SharedFile, identity: &PdbIdentity) -> Result<(), Error> {
+    contained(|| open(file, identity).map(drop))?
+}
+
+/// The PDB reader trusts some offsets in the file, and panics at wrong ones. That costs only what it was reading.
+fn contained<T>(read: impl FnOnce() -> T) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(read)).or_damaged("content")
+}
+
+fn open(file: &SharedFile, identity: &PdbIdentity) -> Result<Pdb, Error> {
     let mut pdb = PDB::open(Stream::new(file)).map_err(|_| Error::NotA("a Windows PDB"))?;
     let information = pdb.pdb_information().or_damaged("information stream")?;
     // Tools that add to a PDB raise the age in its information stream, and leave the one that the image has.

@@ -7,7 +7,7 @@ use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
 use perfbridge_trace::{BuildId, Checksum, SourceFile, Unknown};
 use rustc_hash::FxHashMap;
 
-use super::Pdb;
+use super::{Pdb, contained};
 use crate::error::OrDamaged;
 use crate::file::Stream;
 use crate::module_symbols::{Line, Place, Resolver};
@@ -47,8 +47,11 @@ impl NativePdb {
     }
 
     fn function(&self, rva: u32) -> Option<Vec<Place>> {
-        let name = self.streams.with_dependent(|_, lookup| lookup.find_function(rva)).ok()??.name?;
-        Some(vec![Place::new(demangle::microsoft(&name))])
+        let at = |rva| self.streams.with_dependent(|_, lookup| lookup.find_function(rva)).ok()?;
+        // Past a function's recorded end, the reader falls back on its public symbol, which has no size.
+        let function =
+            at(at(rva)?.start_rva).filter(|function| function.end_rva.is_none_or(|end| rva < end))?;
+        Some(vec![Place::new(demangle::microsoft(&function.name?))])
     }
 
     fn places(&self, rva: u32) -> Option<Vec<Place>> {
@@ -68,8 +71,12 @@ impl NativePdb {
 impl Resolver for NativePdb {
     fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
         let rva = u32::try_from(address).map_err(|_| Unknown::NoSymbol)?;
-        let detailed = if self.detail > Detail::Names { self.places(rva) } else { None };
-        detailed.filter(|places| !places.is_empty()).or_else(|| self.function(rva)).ok_or(Unknown::NoSymbol)
+        let find = || {
+            let function = self.function(rva)?;
+            let detailed = if self.detail > Detail::Names { self.places(rva) } else { None };
+            Some(detailed.filter(|places| !places.is_empty()).unwrap_or(function))
+        };
+        contained(find).ok().flatten().ok_or(Unknown::NoSymbol)
     }
 }
 

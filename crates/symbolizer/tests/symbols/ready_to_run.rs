@@ -154,8 +154,9 @@ fn il_offsets_and_lines_equal_those_in_the_runtimes_stack_traces() {
             assert_eq!(
                 (il, line),
                 ((seen.token, seen.il_offset), seen.line),
-                ".NET {major}: {}",
-                method.name
+                ".NET {major}: {} at {}",
+                method.name,
+                seen.native_offset
             );
         }
         assert!(

@@ -11,7 +11,7 @@ use perfbridge_testkit::dotnet::{self, App};
 use perfbridge_trace::{Guid, IlMapEntry, Module};
 use tempfile::TempDir;
 
-use crate::support::hex;
+use crate::support::{hex, scratch};
 
 /// .NET 8 and 10, or the versions that `PERFBRIDGE_TEST_RUNTIMES` lists.
 pub(crate) fn versions() -> Vec<u32> {
@@ -71,7 +71,7 @@ impl Run {
     }
 
     fn new(mut command: Command, major: u32) -> Self {
-        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let folder = scratch();
         // .NET Core 3.1 takes a folder, and crashes on anything else.
         let events = folder.path().join(if major == 3 { "" } else { "run.nettrace" });
         let settings = [

@@ -1,17 +1,14 @@
 //! What the topics share.
 
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
-use perfbridge_symbolizer::{Detail, Found, MappedFile, ModuleFinder, Wanted, symbolize};
-use perfbridge_trace::{Frame, FrameId, Module, Trace};
+use perfbridge_symbolizer::{Detail, Effort, Found, MappedFile, ModuleFinder, Wanted, symbolize_with};
+use perfbridge_trace::{Frame, FrameId, Location, Module, SymbolSource, Trace};
+use tempfile::TempDir;
 
-/// Runs a shell command in `folder`, for its output.
-pub(crate) fn shell(folder: &Path, command: &str) -> String {
-    let output = Command::new("bash").args(["-euc", command]).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+pub(crate) fn scratch() -> TempDir {
+    TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
 pub(crate) fn open(path: &Path) -> MappedFile {
@@ -39,7 +36,7 @@ pub(crate) fn symbolized(
     for &address in addresses {
         trace.frames.push_distinct(Frame::Address { module, address });
     }
-    symbolize(&mut trace, finder, detail);
+    symbolize_with(&mut trace, finder, Effort::thorough(detail));
     trace
 }
 
@@ -61,4 +58,45 @@ impl<F: Fn(&Wanted) -> Option<Vec<u8>> + Sync> ModuleFinder for Offer<F> {
             self.0(wanted).map(|bytes| Found { file: Arc::new(bytes), origin: "offered".into() }).into_iter(),
         )
     }
+}
+
+/// The reason that the trace's only module has no symbols.
+pub(crate) fn why_missing(trace: &Trace) -> &str {
+    match &trace.modules.rows()[0].symbols {
+        SymbolSource::Missing(reason) => reason,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Each frame's functions with their `FILE:LINE`, innermost first, as `addr2line` orders them.
+pub(crate) fn chains(trace: &Trace) -> Vec<Vec<(String, String)>> {
+    let place = |location: &Location| {
+        let line = location.source.map(|at| format!("{}:{}", trace.source_files[at.file].path, at.line));
+        (trace.texts[location.function].to_string(), line.unwrap_or_default())
+    };
+    trace
+        .frames
+        .iter()
+        .map(|(frame, _)| trace.symbols.locations(frame).iter().rev().map(place).collect())
+        .collect()
+}
+
+/// The same from the output of `addr2line -afiC` or of a tool that imitates it, without parameters.
+pub(crate) fn parse_addr2line(output: &str) -> Vec<Vec<(String, String)>> {
+    let mut chains = Vec::<Vec<_>>::new();
+    let mut lines = output.lines();
+    while let Some(function) = lines.next() {
+        if function.starts_with("0x") {
+            chains.push(Vec::new());
+            continue;
+        }
+        let line = lines.next().unwrap().split(" (discriminator").next().unwrap();
+        let line = if line.ends_with(":?") || line.ends_with(":0") { "" } else { line };
+        chains.last_mut().unwrap().push((function.split('(').next().unwrap().into(), line.into()));
+    }
+    chains
+}
+
+pub(crate) fn hex_list(addresses: &[u64]) -> String {
+    addresses.iter().map(|address| format!(" {address:#x}")).collect()
 }
