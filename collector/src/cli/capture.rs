@@ -73,6 +73,18 @@ pub(crate) struct SamplingArgs {
     /// The kernel's buffer for each CPU, rounded up to a power of two [default: 120 ms of samples]
     #[arg(long, value_name = "SIZE", value_parser = buffer_size)]
     buffer_size: Option<usize>,
+
+    /// Also follow threads while they wait, for the view thread-time: running, blocked or waiting for a CPU
+    #[arg(long)]
+    thread_time: bool,
+
+    /// Also sample page faults, for the view page-faults
+    #[arg(long)]
+    page_faults: bool,
+
+    /// Also sample the processor's counters, for the views cycles, instructions, cache-misses and branch-misses
+    #[arg(long)]
+    hw_events: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -89,6 +101,9 @@ impl SamplingArgs {
             period: 1_000_000_000 / u64::from(self.frequency),
             stack_size: if self.unwind == Unwind::Full { self.stack_size } else { 0 },
             ring_size: self.buffer_size,
+            thread_time: self.thread_time,
+            page_faults: self.page_faults,
+            hw_events: self.hw_events,
         }
     }
 }

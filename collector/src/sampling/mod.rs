@@ -30,6 +30,9 @@ pub(crate) struct Plan {
     pub(crate) stack_size: u32,
     /// Bytes of ring for each CPU, if the user chose.
     pub(crate) ring_size: Option<usize>,
+    pub(crate) thread_time: bool,
+    pub(crate) page_faults: bool,
+    pub(crate) hw_events: bool,
 }
 
 /// Whom to sample.
