@@ -52,6 +52,14 @@ pub(crate) struct TargetArgs {
     /// The processes of this program, or of this .NET app; may be repeated
     #[arg(long, value_name = "NAME")]
     pub(crate) process: Vec<String>,
+
+    /// Everything in this container, by its name, POD/NAME or the start of its id
+    #[arg(long, value_name = "ID_OR_NAME", conflicts_with_all = ["pid", "process", "cgroup"])]
+    pub(crate) container: Option<String>,
+
+    /// Everything in this cgroup and those below it, such as system.slice/shop.service
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["pid", "process"])]
+    pub(crate) cgroup: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -46,7 +46,7 @@ impl DiagnosticSocket {
                 "it has no diagnostics socket, because DOTNET_{setting} is 0. Start it without that, or with \
                  DOTNET_PerfMapEnabled=3"
             ),
-            None => crate::targets::denial(pid).unwrap_or_else(|| {
+            None => crate::targets::private_denial(pid).unwrap_or_else(|| {
                 "it has no diagnostics socket: its temporary folder is read-only, or was emptied. Start it with a \
                  writable /tmp (`--tmpfs /tmp`) or TMPDIR"
                     .to_owned()

@@ -1,5 +1,7 @@
 //! The running machine, as the replay and the symbolizer need it.
 
+pub(crate) mod cgroup;
+pub(crate) mod containers;
 mod files;
 pub(crate) mod proc;
 pub(crate) mod root;
@@ -13,6 +15,7 @@ use perfbridge_symbolizer::SharedFile;
 use perfbridge_trace::{Process, Thread};
 use rustc_hash::FxHashMap;
 
+use self::containers::Containers;
 pub(crate) use self::files::ModuleFiles;
 use self::proc::Status;
 use self::root::Root;
@@ -35,6 +38,7 @@ pub(crate) struct LiveMachine {
     processes: FxHashMap<u32, Handles>,
     /// One for all the processes of a container: by mount namespace, device and inode.
     roots: FxHashMap<[u64; 3], Weak<Root>>,
+    containers: Containers,
     pub(crate) files: Arc<ModuleFiles>,
 }
 
@@ -122,6 +126,7 @@ impl Machine for LiveMachine {
             return;
         };
         process.inner_pid = status.inner_id();
+        process.container = self.containers.of(pid);
         if let [program, arguments @ ..] = &proc::command_line(pid)[..] {
             // The kernel keeps only 15 bytes of the name.
             let file_name = program.rsplit('/').next().unwrap_or(program);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use perfbridge_replay::Mapping;
 use procfs::FromRead;
-use procfs::process::Stat;
+use procfs::process::{MountInfo, Stat};
 
 fn text(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -99,6 +99,16 @@ pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
 /// One of the .NET runtime's settings, under either prefix.
 pub(crate) fn dotnet_setting(pid: u32, name: &str) -> Option<String> {
     ["DOTNET", "COMPlus"].iter().find_map(|prefix| variable(pid, &format!("{prefix}_{name}")))
+}
+
+/// A line for each hierarchy, with the process's group in it.
+pub(crate) fn cgroups(pid: u32) -> Option<String> {
+    text(format!("/proc/{pid}/cgroup"))
+}
+
+pub(crate) fn mounts(pid: u32) -> Vec<MountInfo> {
+    let table = text(format!("/proc/{pid}/mountinfo")).unwrap_or_default();
+    table.lines().filter_map(|line| MountInfo::from_line(line).ok()).collect()
 }
 
 /// The inode and path of each listening Unix socket in the process's network namespace.

@@ -18,6 +18,7 @@ use self::attributes::Abilities;
 pub(crate) use self::drain::{Batch, Drain};
 use self::duplicates::Duplicates;
 use self::overload::Overload;
+use crate::machine::cgroup::Cgroup;
 use crate::machine::proc;
 use crate::sys::{Attributes, Observed, PerfEvent};
 
@@ -42,6 +43,8 @@ pub(crate) enum Scope {
     Everything,
     /// These processes, with the threads and children that they start.
     Processes(Vec<u32>),
+    /// Whatever runs in this cgroup on each CPU.
+    Cgroup(Cgroup),
 }
 
 /// What a record's event id stands for.
@@ -93,6 +96,9 @@ impl Sampler {
     pub(crate) fn observe(&mut self, scope: &Scope) -> Result<()> {
         match scope {
             Scope::Everything => self.open(self.attributes(), Observed::Everyone).map_err(refusal::explain),
+            Scope::Cgroup(cgroup) => self
+                .open(self.attributes(), Observed::Cgroup(cgroup.descriptor()))
+                .map_err(refusal::explain_for_cgroup),
             Scope::Processes(pids) => pids.iter().try_for_each(|&pid| {
                 self.observe_process(pid)
                     .map_err(refusal::explain)

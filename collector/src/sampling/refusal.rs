@@ -30,3 +30,14 @@ pub(super) fn explain(error: Errno) -> anyhow::Error {
     };
     anyhow!(cause)
 }
+
+/// For an event on a cgroup, once one on the collector itself was granted.
+pub(super) fn explain_for_cgroup(error: Errno) -> anyhow::Error {
+    match error {
+        Errno::EINVAL | Errno::EBADF | Errno::ENOENT => anyhow!(
+            "the kernel cannot filter perf events by that cgroup: it is gone, or CONFIG_CGROUP_PERF is off. Use \
+             --pid or --process"
+        ),
+        other => explain(other),
+    }
+}

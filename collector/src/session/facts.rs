@@ -14,12 +14,18 @@ use crate::sampling::Plan;
 pub(super) fn capture(cpu_count: usize) -> Capture {
     Capture {
         recorder: concat!("perfbridge collector ", env!("CARGO_PKG_VERSION")).to_owned(),
-        host: proc::sysctl("kernel/hostname"),
+        host: host(),
         system: proc::sysctl("kernel/osrelease").map(|release| format!("Linux {release}")),
         architecture: Some(std::env::consts::ARCH.to_owned()),
         cpu_count: cpu_count.try_into().ok(),
         ..Capture::default()
     }
+}
+
+/// A container's own host name says nothing of the machine, so the collector can be told it.
+fn host() -> Option<String> {
+    let told = std::env::var("PERFBRIDGE_HOST").ok().filter(|name| !name.is_empty());
+    told.or_else(|| proc::sysctl("kernel/hostname"))
 }
 
 pub(super) fn wall_clock() -> Option<i64> {

@@ -20,7 +20,7 @@ use crate::cli::CaptureArgs;
 use crate::clock::Clock;
 use crate::console;
 use crate::launch::Launched;
-use crate::machine::{ModuleFiles, proc};
+use crate::machine::ModuleFiles;
 use crate::sampling::{Batch, Drain, Sampler, Scope};
 use crate::spool::{self, Spool};
 use crate::sys::{self, Limits};
@@ -92,22 +92,14 @@ struct Session<'a> {
 impl Session<'_> {
     /// Opens the events, and meets the processes that are running.
     fn prepare(&mut self, cannot_write: impl Fn(io::Error) -> anyhow::Error) -> Result<()> {
-        let pids = match &self.target {
-            Target::Command => return Ok(()),
-            Target::Everything => {
-                self.sampler.observe(&Scope::Everything)?;
-                proc::processes()
-            }
-            Target::Processes(processes) => {
-                let pids: Vec<_> = processes.iter().map(|process| process.pid).collect();
-                if let Some(denial) = pids.iter().find_map(|&pid| targets::denial(pid)) {
-                    bail!(denial);
-                }
-                self.sampler.observe(&Scope::Processes(pids.clone()))?;
-                pids
-            }
-        };
-        pids.into_iter().for_each(|pid| self.recorder.discover(pid));
+        let Some(scope) = self.target.scope() else { return Ok(()) };
+        if matches!(self.target, Target::Processes(_))
+            && let Some(denial) = self.target.pids().into_iter().find_map(targets::denial)
+        {
+            bail!(denial);
+        }
+        self.sampler.observe(&scope)?;
+        self.target.pids().into_iter().for_each(|pid| self.recorder.discover(pid));
         let start = Instant::now();
         while self.recorder.runtimes.is_listing()
             && start.elapsed() < LISTING_PATIENCE
@@ -123,20 +115,13 @@ impl Session<'_> {
         self.origin = self.clock.now();
         self.recorder.begin(self.origin);
         self.recorder.flush(0).map_err(cannot_write)?;
-        let whom = match &self.target {
-            Target::Command => {
-                let (launched, event_folder) = Launched::start(self.args, limits, &mut self.sampler)?;
-                (self.launched, self.recorder.runtimes.event_folder) = (Some(launched), event_folder);
-                return Ok(());
-            }
-            Target::Everything => "every process".to_owned(),
-            Target::Processes(processes) => {
-                let names: Vec<_> =
-                    processes.iter().map(|process| format!("{} ({})", process.name, process.pid)).collect();
-                names.join(", ")
-            }
-        };
-        self.sampler.enable()?;
+        if matches!(self.target, Target::Command) {
+            let (launched, event_folder) = Launched::start(self.args, limits, &mut self.sampler)?;
+            (self.launched, self.recorder.runtimes.event_folder) = (Some(launched), event_folder);
+        } else {
+            self.sampler.enable()?;
+        }
+        let whom = &self.target;
         console::say(match self.args.duration {
             Some(duration) => format!("Sampling {whom} for {} s.", duration.as_secs_f64()),
             None => format!("Sampling {whom}. Press Ctrl+C to stop."),
@@ -166,8 +151,7 @@ impl Session<'_> {
                     self.recorder.samples.count,
                     self.recorder.replay.quality().lost_samples,
                 );
-                if matches!(&self.target, Target::Processes(all) if all.iter().all(targets::Running::has_exited))
-                {
+                if self.target.has_exited() {
                     return Ok(Some(format!("The target exited after {:.1} s.", elapsed.as_secs_f64())));
                 }
             }
@@ -206,11 +190,11 @@ impl Session<'_> {
 
     fn fall_back_if_overloaded(&mut self) {
         if self.sampler.should_fall_back() {
-            let scope = match self.target {
-                Target::Everything => Scope::Everything,
-                Target::Processes(_) | Target::Command => {
+            let scope = match self.target.scope() {
+                None | Some(Scope::Processes(_)) => {
                     Scope::Processes(self.recorder.replay.live_pids().collect())
                 }
+                Some(scope) => scope,
             };
             if let Err(error) = self.sampler.fall_back(&scope) {
                 self.recorder.note(format!("Sampling stopped early: {error:#}."));

@@ -13,6 +13,7 @@ use crate::dotnet::Runtimes;
 use crate::generated::GeneratedCode;
 use crate::machine::{LiveMachine, ModuleFiles};
 use crate::spool::{Entry, Journal, SampleLog, Spool, Spooled};
+use crate::targets::Denials;
 
 pub(super) struct Recorder<'a> {
     pub(super) replay: Replay,
@@ -22,6 +23,7 @@ pub(super) struct Recorder<'a> {
     generated: GeneratedCode<'a>,
     journal: Journal,
     naming: Naming,
+    denials: Denials,
 }
 
 impl<'a> Recorder<'a> {
@@ -36,6 +38,7 @@ impl<'a> Recorder<'a> {
             generated: GeneratedCode::new(spool),
             journal: Journal::create(spool)?,
             naming: Naming::start(spool, Arc::clone(&machine.files))?,
+            denials: Denials::default(),
             machine,
         })
     }
@@ -120,7 +123,11 @@ impl<'a> Recorder<'a> {
     fn follow(&mut self, change: Change) {
         let replay = &mut self.replay;
         match change {
-            Change::Process(id) => self.journal.add(&Entry::Process(id, replay.trace.processes[id].clone())),
+            Change::Process(id) => {
+                let process = &replay.trace.processes[id];
+                self.journal.add(&Entry::Process(id, process.clone()));
+                self.denials.note(process).into_iter().for_each(|note| self.note(note));
+            }
             Change::Thread(id) => self.journal.add(&Entry::Thread(id, replay.trace.threads[id].clone())),
             Change::ModuleOpened(id, file) => self.machine.files.add_binary(&replay.trace.modules[id], file),
             Change::LoadedDotnet(pid) => self.runtimes.add(pid, replay),

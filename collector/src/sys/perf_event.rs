@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
 use nix::errno::Errno;
-use perf_event_open_sys::bindings::PERF_FLAG_FD_CLOEXEC;
 pub(crate) use perf_event_open_sys::bindings::perf_event_attr as Attributes;
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 /// Whose work an event counts, on its CPU.
@@ -14,6 +14,8 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 pub(crate) enum Observed {
     Everyone,
     Thread(u32),
+    /// The threads of the cgroup whose folder this is.
+    Cgroup(RawFd),
 }
 
 #[derive(Debug)]
@@ -22,13 +24,13 @@ pub(crate) struct PerfEvent(File);
 impl PerfEvent {
     pub(crate) fn open(mut attributes: Attributes, observed: Observed, cpu: u16) -> Result<Self, Errno> {
         attributes.size = size_of::<Attributes>() as u32;
-        let pid = match observed {
-            Observed::Everyone => -1,
-            Observed::Thread(tid) => tid.cast_signed(),
+        let (pid, flags) = match observed {
+            Observed::Everyone => (-1, PERF_FLAG_FD_CLOEXEC),
+            Observed::Thread(tid) => (tid.cast_signed(), PERF_FLAG_FD_CLOEXEC),
+            Observed::Cgroup(folder) => (folder, PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP),
         };
         // SAFETY: the kernel reads, and on E2BIG writes, at most `size` bytes of a struct that outlives the call.
-        let fd =
-            unsafe { perf_event_open(&raw mut attributes, pid, cpu.into(), -1, PERF_FLAG_FD_CLOEXEC.into()) };
+        let fd = unsafe { perf_event_open(&raw mut attributes, pid, cpu.into(), -1, flags.into()) };
         // SAFETY: the descriptor is new, and nothing else owns it.
         Errno::result(fd).map(|fd| Self(unsafe { File::from_raw_fd(fd) }))
     }

@@ -1,17 +1,69 @@
 //! Whom the command line asks to sample.
 
-use std::io::ErrorKind;
+mod access;
+mod group;
+
+use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 
+pub(crate) use self::access::{Denials, denial, private_denial};
+use self::group::Group;
 use crate::cli::{CaptureArgs, TargetArgs};
 use crate::machine::proc::{self, Status};
+use crate::sampling::Scope;
 
 pub(crate) enum Target {
     Everything,
     Processes(Vec<Running>),
+    Group(Group),
     /// It has yet to be started.
     Command,
+}
+
+impl Target {
+    /// Whom to open events for, unless that is a command, which inherits them.
+    pub(crate) fn scope(&self) -> Option<Scope> {
+        match self {
+            Self::Everything => Some(Scope::Everything),
+            Self::Processes(_) => Some(Scope::Processes(self.pids())),
+            Self::Group(group) => Some(Scope::Cgroup(group.cgroup.clone())),
+            Self::Command => None,
+        }
+    }
+
+    /// Those of its processes that are running already.
+    pub(crate) fn pids(&self) -> Vec<u32> {
+        match self {
+            Self::Everything => proc::processes(),
+            Self::Processes(processes) => processes.iter().map(|process| process.pid).collect(),
+            Self::Group(group) => group.cgroup.members(),
+            Self::Command => Vec::new(),
+        }
+    }
+
+    pub(crate) fn has_exited(&self) -> bool {
+        match self {
+            Self::Processes(processes) => processes.iter().all(Running::has_exited),
+            Self::Group(group) => group.has_ended(),
+            Self::Everything | Self::Command => false,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Everything => f.write_str("every process"),
+            Self::Processes(processes) => {
+                let names: Vec<_> =
+                    processes.iter().map(|process| format!("{} ({})", process.name, process.pid)).collect();
+                f.write_str(&names.join(", "))
+            }
+            Self::Group(group) => f.write_str(&group.label),
+            Self::Command => f.write_str("the command"),
+        }
+    }
 }
 
 /// One process, told apart from any that gets its pid later.
@@ -34,19 +86,26 @@ impl Running {
 }
 
 pub(crate) fn resolve(args: &CaptureArgs) -> Result<Target> {
+    let target = running(&args.target)?;
+    Ok(if args.command.is_empty() { target } else { Target::Command })
+}
+
+/// What the flags name among the processes that exist.
+pub(crate) fn running(args: &TargetArgs) -> Result<Target> {
     ensure!(
         proc::matches_own_namespace(),
         "/proc is missing, or belongs to another pid namespace. Mount one: mount -t proc proc /proc"
     );
-    if !args.command.is_empty() {
-        return Ok(Target::Command);
+    match args {
+        TargetArgs { container: Some(wanted), .. } => group::container(wanted),
+        TargetArgs { cgroup: Some(path), .. } => Group::of_cgroup(path).map(Target::Group),
+        _ if args.pid.is_empty() && args.process.is_empty() => Ok(Target::Everything),
+        _ => named_processes(args).map(Target::Processes),
     }
-    let processes = named_processes(&args.target)?;
-    Ok(if processes.is_empty() { Target::Everything } else { Target::Processes(processes) })
 }
 
 /// The processes that `--pid` and `--process` name, each once.
-pub(crate) fn named_processes(args: &TargetArgs) -> Result<Vec<Running>> {
+fn named_processes(args: &TargetArgs) -> Result<Vec<Running>> {
     let mut found = args.pid.iter().map(|&pid| by_pid(pid)).collect::<Result<Vec<_>>>()?;
     for name in &args.process {
         let others = proc::processes().into_iter().filter(|&pid| pid != std::process::id());
@@ -80,17 +139,4 @@ fn is_called(process: &Running, wanted: &str) -> bool {
     let names =
         [Some(&*process.name), program, assembly, assembly.and_then(|file| file.strip_suffix(".dll"))];
     names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(wanted))
-}
-
-/// Why the process's mappings cannot be read, without which none of its frames has a name.
-pub(crate) fn denial(pid: u32) -> Option<String> {
-    std::fs::File::open(format!("/proc/{pid}/maps"))
-        .err()
-        .filter(|error| error.kind() == ErrorKind::PermissionDenied)?;
-    let owner = Status::of(pid)?.uid()?;
-    Some(format!(
-        "no permission to look into process {pid}, which runs as uid {owner} while the collector runs as uid {}. \
-         Run the collector with sudo; in a container, add `--cap-add SYS_PTRACE`",
-        nix::unistd::geteuid()
-    ))
 }

@@ -1,0 +1,59 @@
+//! Whether the collector may look into a process. If not, its frames have no names.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+
+use perfbridge_trace::Process;
+
+use crate::machine::proc::{self, Status};
+
+/// After this many, more would say nothing new.
+const MAX_NOTES: usize = 3;
+
+/// Why the process's mappings and files cannot be read, and the cure.
+pub(crate) fn denial(pid: u32) -> Option<String> {
+    let refusals =
+        [File::open(format!("/proc/{pid}/maps")).err(), fs::read_link(format!("/proc/{pid}/root")).err()];
+    refusals.into_iter().flatten().find(|error| error.kind() == ErrorKind::PermissionDenied)?;
+    explain(pid, "look into", "SYS_PTRACE")
+}
+
+/// The same for what only its owner may read, such as its memory and its diagnostics socket.
+pub(crate) fn private_denial(pid: u32) -> Option<String> {
+    denial(pid).or_else(|| {
+        fs::read_dir(format!("/proc/{pid}/fd"))
+            .err()
+            .filter(|error| error.kind() == ErrorKind::PermissionDenied)?;
+        explain(pid, "read the private files of", "DAC_OVERRIDE")
+    })
+}
+
+fn explain(pid: u32, action: &str, capability: &str) -> Option<String> {
+    let (owner, own) = (Status::of(pid)?.uid()?, nix::unistd::geteuid());
+    let cure = if own.is_root() {
+        format!("In a container, add `--cap-add {capability}`")
+    } else {
+        format!("Run the collector with sudo; in a container, as root with `--cap-add {capability}`")
+    };
+    Some(format!(
+        "no permission to {action} process {pid}, which runs as uid {owner} while the collector runs as uid \
+         {own}. {cure}"
+    ))
+}
+
+/// Tells of the first few processes that were sampled but could not be looked into.
+#[derive(Default)]
+pub(crate) struct Denials {
+    told: Vec<u32>,
+}
+
+impl Denials {
+    pub(crate) fn note(&mut self, process: &Process) -> Option<String> {
+        let pid = process.pid.filter(|pid| process.end.is_none() && !self.told.contains(pid))?;
+        let reason = (self.told.len() < MAX_NOTES).then(|| denial(pid))??;
+        // A kernel thread has no files.
+        proc::command_line(pid).first()?;
+        self.told.push(pid);
+        Some(format!("Frames of {} ({pid}) lack names: {reason}.", process.name))
+    }
+}
