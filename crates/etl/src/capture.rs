@@ -140,11 +140,14 @@ impl<'a> Capture<'a> {
     }
 
     fn add_part(&mut self, name: &str, part: Result<Log<'a>, Error>) {
-        let main = &self.logs[0];
+        let main = &mut self.logs[0];
         let reason = match part {
-            Ok(_) if main.header.is_merged => format!("{} is merged, and so has its events", main.name),
             Ok(part) if !are_of_one_run(&main.header, &part.header) => "it is from another recording".into(),
-            Ok(part) => return self.logs.push(part),
+            Ok(mut part) => match main.has_absorbed(&mut part) {
+                Ok(false) => return self.logs.push(part),
+                Ok(true) => return,
+                Err(error) => error.to_string(),
+            },
             Err(error) => error.to_string(),
         };
         self.notes.push(format!("{name} was left out: {reason}."));

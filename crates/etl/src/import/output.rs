@@ -99,13 +99,17 @@ impl Import {
 
     fn stack(&mut self, trace: &mut Trace, thread: ThreadId, point: Point) -> Option<StackId> {
         let [kernel, user] = self.walks.halves(point.walk);
+        let leaf = match point.address {
+            None => Leaf::Calling,
+            Some(_) if kernel.is_empty() && user.is_empty() => Leaf::Alone,
+            Some(_) => Leaf::Interrupted,
+        };
         // A sample's own address is the first of its stack, unless that half was lost.
-        let is_lost = |address: &u64| {
-            kernel.is_empty()
-                && user.first().is_none_or(|&leaf| is_kernel_address(*address) && !is_kernel_address(leaf))
+        let is_lost = |&address: &u64| {
+            let first = kernel.first().or(user.first());
+            first.is_none_or(|&first| is_kernel_address(address) && !is_kernel_address(first))
         };
         let addresses = [point.address.filter(is_lost).as_slice(), kernel, user].concat();
-        let leaf = if point.address.is_some() { Leaf::Interrupted } else { Leaf::Calling };
         self.code.stack(trace, trace.threads[thread].process, point.time, &addresses, leaf)
     }
 }

@@ -14,6 +14,8 @@ pub(super) enum Leaf {
     Interrupted,
     /// In a call, so its innermost address is a return address like the others.
     Calling,
+    /// At an interrupted instruction, but the stack never came: the one address is the sample's own.
+    Alone,
 }
 
 #[derive(Default)]
@@ -41,7 +43,7 @@ impl Code {
             // The kernel was entered at that very instruction, or just before the next one of the same function.
             let is_exact = match depth.checked_sub(1) {
                 Some(callee) => is_user && is_kernel_address(addresses[callee]),
-                None => leaf == Leaf::Interrupted,
+                None => leaf != Leaf::Calling,
             };
             let address = if is_exact { address } else { address.saturating_sub(1) };
             let method =
@@ -51,7 +53,7 @@ impl Code {
                     self.with_unmapped.extend(is_user.then_some(process));
                     trace.frames.intern(Frame::Unmapped)
                 });
-            if stack.is_none() && !(addresses.len() > 1 && is_root(trace, process, frame)) {
+            if stack.is_none() && (leaf == Leaf::Alone || !is_root(trace, process, frame)) {
                 let broken = trace.frames.intern(Frame::Broken);
                 stack = Some(trace.stacks.call(None, broken));
             }

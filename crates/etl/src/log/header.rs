@@ -6,7 +6,7 @@ use perfbridge_clr::calendar::from_file_time;
 use super::buffer;
 use super::record::{Clock, Outline};
 
-/// Windows sets it in a log that it has merged from others.
+/// Windows sets it in a log that it has made from others, as merging does.
 const RELOGGED: u32 = 0x1_0000;
 const COMPRESSED: u32 = 0x400_0000;
 
@@ -22,7 +22,7 @@ pub(crate) struct Header {
     pub(crate) duration: Option<u64>,
     pub(crate) lost_events: u32,
     pub(crate) lost_buffers: u32,
-    pub(crate) is_merged: bool,
+    pub(super) is_relogged: bool,
     pub(super) buffer_size: u32,
     /// The number of the algorithm.
     pub(super) compression: Option<u32>,
@@ -58,7 +58,7 @@ impl Header {
                 .and_then(|(end, start)| end.checked_sub(start)?.try_into().ok()),
             lost_events: at(48)?.u32()?,
             lost_buffers: late(260)?.u32()?,
-            is_merged: mode & RELOGGED != 0,
+            is_relogged: mode & RELOGGED != 0,
             buffer_size: at(0)?.u32()?,
             compression: Reader::new(&head[44..]).u32().filter(|_| mode & COMPRESSED != 0),
             clock_type,

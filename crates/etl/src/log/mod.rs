@@ -8,6 +8,7 @@ mod xpress;
 
 use std::collections::BTreeSet;
 use std::io::{self, Read, Seek, Write};
+use std::ops::ControlFlow;
 
 use self::buffer::{Buffer, Chain};
 pub(crate) use self::header::Header;
@@ -77,6 +78,31 @@ impl<'a> Log<'a> {
                 .map_or(0, |(own, first)| own.saturating_sub(first));
             own.origin.saturating_sub((lag as f64 / own.nanoseconds_per_tick) as i64)
         };
+    }
+
+    /// Whether `part` was merged into it. Its header does not tell: Visual Studio relogs without merging.
+    pub(crate) fn has_absorbed(&mut self, part: &mut Log<'_>) -> io::Result<bool> {
+        /// The first records of a log describe the log itself, and merging does not keep them.
+        const WITNESS: usize = 64;
+        if !self.header.is_relogged {
+            return Ok(false);
+        }
+        part.count_from(&self.header);
+        let (mut witness, mut count) = (None, 0);
+        for_each_record(std::slice::from_mut(part), |record| {
+            if !matches!(record.kind, Kind::Kernel(0, _)) {
+                witness = Some((record.time, record.kind, record.payload.to_vec()));
+                count += 1;
+            }
+            if count < WITNESS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        let Some((time, kind, payload)) = witness else { return Ok(false) };
+        let mut is_found = false;
+        for_each_record(std::slice::from_mut(self), |record| {
+            is_found = (record.time, record.kind, record.payload) == (time, kind, &payload);
+            if is_found || record.time > time { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(is_found)
     }
 
     /// When its session was stopped, if it was.
