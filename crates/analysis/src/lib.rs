@@ -37,7 +37,7 @@ pub use query::{Query, Shape, Shaped};
 pub use report::{Layout, Report, ReportFormat, ReportOptions};
 pub use row::{Comparison, Row};
 pub use scope::matching_processes;
-pub use shaping::{PRESETS, Unmatched};
+pub use shaping::{PRESETS, Pattern, Unmatched};
 pub use subject::{Subject, pick_view};
 pub use summary::Summary;
 pub use timeline::{Lane, ProcessChoice, Timeline};

@@ -33,7 +33,7 @@ pub(crate) fn attachment_prefix(index: usize) -> String {
 }
 
 /// A name that unpacks inside its folder on every system.
-fn plain_file_name(name: &str) -> String {
+pub fn plain_file_name(name: &str) -> String {
     let plain = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
     name.chars().take(100).map(plain).collect()
 }

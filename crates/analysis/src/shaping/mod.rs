@@ -10,7 +10,7 @@ use perfbridge_trace::{Interner, Name, NameId, NameKind, StackId, Stacks, Table}
 
 use self::group::Grouping;
 pub use self::group::PRESETS;
-pub(crate) use self::pattern::Pattern;
+pub use self::pattern::Pattern;
 pub use self::pattern::Unmatched;
 use crate::{Error, Field, Shape, Subject};
 

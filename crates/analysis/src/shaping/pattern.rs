@@ -9,7 +9,7 @@ use crate::{Error, Field};
 
 /// One pattern, which remembers whether it has ever matched.
 #[derive(Debug)]
-pub(crate) struct Pattern {
+pub struct Pattern {
     field: Field,
     text: String,
     regex: Regex,
@@ -17,7 +17,8 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
-    pub(crate) fn new(field: Field, text: &str) -> Result<Self, Error> {
+    /// Reads `text`, which an error says is from `field`.
+    pub fn new(field: Field, text: &str) -> Result<Self, Error> {
         let invalid = |reason| Error::Pattern { field, pattern: text.into(), reason };
         let expression = match text.strip_prefix('@') {
             Some(expression) => expression.into(),
@@ -35,7 +36,8 @@ impl Pattern {
         items(text).map(|item| Self::new(field, item)).collect()
     }
 
-    pub(crate) fn matches(&mut self, name: &str) -> bool {
+    /// Whether it matches any part of `name`, in either letter case.
+    pub fn matches(&mut self, name: &str) -> bool {
         let matches = self.regex.is_match(name);
         self.has_matched |= matches;
         matches
