@@ -1,15 +1,18 @@
 //! The one way by which every command gets a [`Trace`].
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
+use perfbridge_etl::Capture;
 use perfbridge_symbolizer::Detail;
 use perfbridge_trace::Trace;
 
-use crate::progress;
 use crate::symbols::SymbolArgs;
+use crate::{console, progress};
 
 /// The flags that say how a capture is read and named.
 #[derive(Clone, Debug, clap::Args)]
@@ -30,11 +33,7 @@ impl InputArgs {
     }
 
     fn load_in(&self, path: &Path, detail: Detail) -> Result<Trace> {
-        let mut trace = if is_standard(path) {
-            read_stdin().context("cannot read standard input")?
-        } else {
-            read_file(path).with_context(|| format!("cannot read {}", path.display()))?
-        };
+        let mut trace = read(path)?;
         self.symbols.symbolize(&mut trace, detail)?;
         Ok(trace)
     }
@@ -51,24 +50,82 @@ pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
         && first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
 }
 
-fn read_stdin() -> Result<Trace> {
+/// Reads the capture at `path` without looking for symbols.
+pub(crate) fn read(path: &Path) -> Result<Trace> {
+    read_with(path, &|mut capture, _| capture.read())
+}
+
+/// Gives `work` the capture at `path`, and its logs if it is ETL: only they have all its events.
+pub(crate) fn with_events(
+    path: &Path,
+    work: impl FnOnce(&Trace, Option<&mut Capture<'_>>) -> Result<()>,
+) -> Result<()> {
+    let (work, outcome) = (Cell::new(Some(work)), Cell::new(Ok(())));
+    let trace = read_with(path, &|mut capture, progress| {
+        let trace = capture.read()?;
+        progress.finish_and_clear();
+        outcome.set(work.take().map_or(Ok(()), |work| work(&trace, Some(&mut capture))));
+        Ok(trace)
+    })?;
+    work.take().map_or(outcome.into_inner(), |work| work(&trace, None))
+}
+
+/// Passes on what the captures say of themselves.
+pub(crate) fn warn_of_notes(trace: &Trace) {
+    for capture in trace.captures.rows() {
+        let name = Some(&capture.name)
+            .filter(|name| !name.is_empty())
+            .map_or(String::new(), |name| format!("{name}: "));
+        capture.notes.iter().for_each(|note| console::warn(format_args!("{name}{note}")));
+    }
+}
+
+/// For commands that count events.
+pub(crate) fn warn_of_losses(trace: &Trace) {
+    warn_of_notes(trace);
+    let lost = trace
+        .captures
+        .rows()
+        .iter()
+        .fold(0, |lost, capture| capture.quality.lost_events.saturating_add(lost));
+    if lost > 0 {
+        console::warn(format_args!("{lost} events were lost, so counts and totals may be too low"));
+    }
+}
+
+type EtlReader<'a> = &'a dyn Fn(Capture<'_>, &ProgressBar) -> Result<Trace, perfbridge_etl::Error>;
+
+fn read_with(path: &Path, etl: EtlReader<'_>) -> Result<Trace> {
+    if is_standard(path) {
+        read_stdin(etl).context("cannot read standard input")
+    } else {
+        read_file(path, etl).with_context(|| format!("cannot read {}", path.display()))
+    }
+}
+
+fn read_stdin(etl: EtlReader<'_>) -> Result<Trace> {
     if io::stdin().is_terminal() {
         bail!("it is a terminal; pipe a capture in, as in `perf script | converter convert - -o out.svg`");
     }
     let progress = progress::bytes("Reading standard input", None);
-    Ok(perfbridge_formats::read_stream("stdin", progress.wrap_read(io::stdin()))?)
+    Ok(perfbridge_formats::read_stream_with("stdin", progress.wrap_read(io::stdin()), &|capture| {
+        etl(capture, &progress)
+    })?)
 }
 
-fn read_file(path: &Path) -> Result<Trace> {
+fn read_file(path: &Path, etl: EtlReader<'_>) -> Result<Trace> {
     if path.is_dir() {
         bail!("it is a folder; name the capture in it, or zip it if it is an unpacked archive");
     }
     let file = File::open(path)?;
     let size = Some(file.metadata()?).filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
     let progress = progress::bytes(&format!("Reading {}", path.display()), size);
+    let etl = |capture: Capture<'_>| etl(capture, &progress);
     Ok(match size {
-        Some(_) => perfbridge_formats::read(path, progress.wrap_read(file))?,
+        Some(_) => perfbridge_formats::read_with(path, progress.wrap_read(file), &etl)?,
         // A named pipe, or a shell's `<(…)`.
-        None => perfbridge_formats::read_stream(&path.to_string_lossy(), progress.wrap_read(file))?,
+        None => {
+            perfbridge_formats::read_stream_with(&path.to_string_lossy(), progress.wrap_read(file), &etl)?
+        }
     })
 }

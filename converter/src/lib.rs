@@ -12,6 +12,7 @@ mod progress;
 mod selection;
 mod symbols;
 mod viewer;
+mod window;
 
 use std::process::ExitCode;
 

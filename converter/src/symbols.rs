@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use perfbridge_sources::{Client, Place, SymbolSources};
 use perfbridge_symbolizer::{Detail, Effort, symbolize_with};
-use perfbridge_trace::Trace;
+use perfbridge_trace::{Module, ModuleKind, Trace};
 
 use crate::exit::WrongUsage;
 use crate::{console, progress};
@@ -62,19 +62,16 @@ impl fmt::Debug for Opened {
 impl SymbolArgs {
     /// Adds what this machine and the named places have for `trace`, and says in one line what they lack.
     pub(crate) fn symbolize(&self, trace: &mut Trace, detail: Detail) -> Result<()> {
-        const LISTED: usize = 6;
         let Opened { sources, client, has_places } = self.open()?;
         symbolize_with(trace, sources, Effort::thorough(detail));
 
         let misses = Vec::from_iter(sources.misses(trace));
         let mut clauses = client.problems();
         if *has_places && !misses.is_empty() {
-            let mut names = misses[..misses.len().min(LISTED)].join(", ");
-            if misses.len() > LISTED {
-                names += &format!(" and {} more", misses.len() - LISTED);
-            }
-            clauses.insert(0, format!("no symbols were found for {names}"));
+            clauses.insert(0, format!("no symbols were found for {}", some_of(&misses)));
             clauses.push("`converter info --modules` has the details".into());
+        } else {
+            clauses.extend(missing_pdbs(trace, misses));
         }
         if !clauses.is_empty() {
             console::warn(clauses.join("; "));
@@ -127,6 +124,26 @@ impl SymbolArgs {
         }
         places.extend(self.ms_symbols.then(Place::microsoft));
         Ok(places)
+    }
+}
+
+/// Windows images carry no symbols, so this is worth a line even if nobody asked for any.
+fn missing_pdbs(trace: &Trace, mut misses: Vec<&str>) -> Option<String> {
+    let needs_pdb = |module: &&Module| module.kind == ModuleKind::Pe || module.file_name().contains(".ni.");
+    misses.retain(|name| trace.modules.rows().iter().filter(needs_pdb).any(|module| module.name == *name));
+    (!misses.is_empty()).then(|| {
+        format!(
+            "no matching PDB was found for {}; add --ms-symbols for Windows and .NET, or --symbol-path for your own",
+            some_of(&misses)
+        )
+    })
+}
+
+fn some_of(names: &[&str]) -> String {
+    const LISTED: usize = 6;
+    match names.split_at_checked(LISTED) {
+        Some((listed, rest)) if !rest.is_empty() => format!("{} and {} more", listed.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }
 

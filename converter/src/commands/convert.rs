@@ -9,7 +9,7 @@ use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
 
 use crate::destination::{self, Destination};
 use crate::exit::WrongUsage;
-use crate::input::{InputArgs, is_same_file, is_standard};
+use crate::input::{InputArgs, is_same_file, is_standard, warn_of_notes};
 use crate::selection::SelectionArgs;
 use crate::{console, open};
 
@@ -114,12 +114,6 @@ impl Args {
             }
         }
         Ok(merged.unwrap_or_default())
-    }
-}
-
-fn warn_of_notes(trace: &Trace) {
-    for capture in trace.captures.rows() {
-        capture.notes.iter().for_each(|note| console::warn(format_args!("{}: {note}", capture.name)));
     }
 }
 

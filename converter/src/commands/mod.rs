@@ -2,9 +2,12 @@
 
 mod convert;
 mod diff;
+mod events;
+mod extract;
 mod info;
 mod report;
 mod source;
+mod stats;
 mod view;
 
 use anyhow::Result;
@@ -16,7 +19,10 @@ pub(crate) enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Source(source::Args),
+    Stats(stats::Args),
+    Events(events::Args),
     Info(info::Args),
+    Extract(extract::Args),
     View(view::Args),
 }
 
@@ -27,7 +33,10 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Source(args) => source::run(args),
+            Self::Stats(args) => stats::run(args),
+            Self::Events(args) => events::run(args),
             Self::Info(args) => info::run(args),
+            Self::Extract(args) => extract::run(args),
             Self::View(args) => view::run(args),
         }
     }

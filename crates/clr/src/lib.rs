@@ -9,6 +9,7 @@
 //!
 //! [`Topic`] says what to ask a runtime for, and [`read_nettrace`] puts it all together for one file.
 
+mod attached;
 pub mod bytes;
 pub mod calendar;
 mod code;
@@ -23,6 +24,7 @@ mod topic;
 mod value;
 mod watch;
 
+pub use attached::{Timeline, attached_streams, record_attachments};
 pub use code::ManagedCode;
 pub use describe::{describe_process, split_command_line};
 pub use event::{Event, EventType, Field, FieldType, Provider};

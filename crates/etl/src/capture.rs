@@ -7,11 +7,11 @@ use std::path::Path;
 
 use perfbridge_archive::Unzip;
 use perfbridge_clr::Event;
-use perfbridge_symbolizer::{Detail, ModuleFinder, symbolize};
+use perfbridge_symbolizer::ModuleFinder;
 use perfbridge_trace::Trace;
 
 use crate::log::{Header, Log, for_each_record};
-use crate::pdbs::{Beside, Zipped};
+use crate::pdbs::{self, Beside, Zipped};
 use crate::schema::Schemas;
 use crate::{Error, import, is_etl};
 
@@ -89,7 +89,7 @@ impl<'a> Capture<'a> {
         let mut trace = import::read(&mut self.logs)?;
         trace.captures[Trace::only_capture()].notes.splice(..0, self.notes.iter().cloned());
         if let Some(pdbs) = &self.pdbs {
-            symbolize(&mut trace, &**pdbs, Detail::Lines);
+            pdbs::apply(&**pdbs, &mut trace);
         }
         Ok(trace)
     }

@@ -5,10 +5,27 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use perfbridge_archive::Unzip;
-use perfbridge_symbolizer::{Found, ModuleFinder, Wanted};
-use perfbridge_trace::{Module, PdbIdentity};
+use perfbridge_symbolizer::{Detail, Found, ModuleFinder, Wanted, symbolize};
+use perfbridge_trace::{Module, PdbIdentity, SymbolSource, Trace};
 
 use crate::capture::file_name;
+
+/// Names what `pdbs` can, with lines, since they are out of reach once the capture is closed.
+pub(crate) fn apply(pdbs: &dyn ModuleFinder, trace: &mut Trace) {
+    symbolize(trace, pdbs, Detail::Lines);
+    // Unless one of these was refused, the reason for missing names is for the symbol path to give.
+    for module in trace
+        .modules
+        .rows_mut()
+        .iter_mut()
+        .filter(|module| matches!(module.symbols, SymbolSource::Missing(_)))
+    {
+        let wanted = module.identity.native_pdb.clone().map(Wanted::WindowsPdb);
+        if wanted.is_none_or(|wanted| pdbs.find(module, &wanted).next().is_none()) {
+            module.symbols = SymbolSource::NotSought;
+        }
+    }
+}
 
 /// The places of a PDB within a folder, in lower case: as in a symbol store, or loose.
 fn places(wanted: &Wanted) -> Vec<String> {
