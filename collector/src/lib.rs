@@ -7,6 +7,7 @@
 mod cli;
 mod clock;
 mod commands;
+mod counters;
 mod dotnet;
 mod finish;
 mod generated;

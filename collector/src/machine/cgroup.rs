@@ -1,4 +1,4 @@
-//! Control groups, in the one hierarchy by which the kernel filters perf events.
+//! Control groups: the one by which the kernel filters perf events, and the files of other controllers.
 
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, RawFd};
@@ -20,7 +20,7 @@ pub(crate) struct Cgroup(Arc<File>);
 impl Cgroup {
     /// `path` is a folder under `/sys/fs/cgroup`, or is spelled as in `/proc/PID/cgroup`.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let mount = hierarchy().context(
+        let mount = hierarchy(std::process::id(), CONTROLLER).context(
             "no cgroup hierarchy with the perf_event controller is mounted. Run the collector on the host, or use \
              --pid",
         )?;
@@ -61,16 +61,31 @@ impl Cgroup {
 
 /// The path of the process's group, out of the text of its `/proc/PID/cgroup`.
 pub(super) fn path_in(memberships: &str) -> Option<&str> {
+    path_for(CONTROLLER, memberships)
+}
+
+/// The first of `names` that the process's group has. A sidecar finds the group among the process's own mounts.
+pub(crate) fn open_file(pid: u32, controller: &str, names: &[&str]) -> Option<File> {
+    let memberships = proc::cgroups(pid)?;
+    let path = Path::new(path_for(controller, &memberships)?);
+    [std::process::id(), pid].into_iter().find_map(|viewer| {
+        let folder = folder_in(&hierarchy(viewer, controller)?, path)?;
+        let root = root::Root::of_process(viewer).ok()?;
+        names.iter().find_map(|name| root.open(folder.join(name)).ok())
+    })
+}
+
+fn path_for<'a>(controller: &str, memberships: &'a str) -> Option<&'a str> {
     let rows = || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let own_hierarchy = rows().find(|(controllers, _)| controllers.split(',').any(|name| name == CONTROLLER));
+    let own_hierarchy = rows().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
     own_hierarchy.or_else(|| rows().find(|(controllers, _)| controllers.is_empty())).map(|(_, path)| path)
 }
 
 /// The controller is in the unified hierarchy, unless it has one of its own.
-fn hierarchy() -> Option<MountInfo> {
-    let mounts = proc::mounts(std::process::id());
+fn hierarchy(viewer: u32, controller: &str) -> Option<MountInfo> {
+    let mounts = proc::mounts(viewer);
     let own =
-        mounts.iter().find(|mount| mount.fs_type == "cgroup" && mount.super_options.contains_key(CONTROLLER));
+        mounts.iter().find(|mount| mount.fs_type == "cgroup" && mount.super_options.contains_key(controller));
     own.or_else(|| mounts.iter().find(|mount| mount.fs_type == "cgroup2")).cloned()
 }
 

@@ -135,11 +135,20 @@ pub(crate) fn executable_mappings(pid: u32) -> Option<Vec<Mapping>> {
     Some(text(format!("/proc/{pid}/maps"))?.lines().filter_map(executable_mapping).collect())
 }
 
+/// Leaves out the address space that is only reserved.
+pub(crate) fn accessible_mappings(pid: u32) -> Option<Vec<Mapping>> {
+    Some(text(format!("/proc/{pid}/maps"))?.lines().filter_map(|line| mapping(line, 'r')).collect())
+}
+
 fn executable_mapping(line: &str) -> Option<Mapping> {
+    mapping(line, 'x')
+}
+
+fn mapping(line: &str, permission: char) -> Option<Mapping> {
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let mut fields = line.splitn(6, ' ');
     let (start, end) = fields.next()?.split_once('-')?;
-    fields.next().filter(|permissions| permissions.contains('x'))?;
+    fields.next().filter(|permissions| permissions.contains(permission))?;
     Some(Mapping {
         range: hex(start)?..hex(end)?,
         file_offset: hex(fields.next()?)?,

@@ -100,6 +100,9 @@ impl Session<'_> {
         }
         self.sampler.observe(&scope)?;
         self.target.pids().into_iter().for_each(|pid| self.recorder.discover(pid));
+        if !matches!(self.target, Target::Everything) {
+            self.target.pids().into_iter().for_each(|pid| self.recorder.watch(pid));
+        }
         let start = Instant::now();
         while self.recorder.runtimes.is_listing()
             && start.elapsed() < LISTING_PATIENCE
@@ -145,6 +148,7 @@ impl Session<'_> {
             if elapsed >= next_tick {
                 next_tick = elapsed + TICK;
                 self.recorder.hear_runtimes(self.clock.now())?;
+                self.recorder.read_counters(self.elapsed().as_nanos() as u64, false);
                 self.fall_back_if_overloaded();
                 status.show(
                     elapsed,
@@ -205,6 +209,7 @@ impl Session<'_> {
     fn end(mut self, outcome: io::Result<Option<String>>) -> Recorded {
         let lost = self.sampler.disable();
         let duration = self.elapsed();
+        self.recorder.read_counters(duration.as_nanos() as u64, true);
         self.drain.stop();
         while let Some(batch) = self.drain.next_batch(Duration::MAX) {
             self.take(batch);

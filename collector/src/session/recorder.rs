@@ -9,6 +9,7 @@ use perfbridge_trace::{Capture, Trace, Unit, ViewKind};
 use super::facts;
 use super::naming::Naming;
 use crate::cli::CaptureArgs;
+use crate::counters::{Counters, Reading};
 use crate::dotnet::Runtimes;
 use crate::generated::GeneratedCode;
 use crate::machine::{LiveMachine, ModuleFiles};
@@ -23,6 +24,7 @@ pub(super) struct Recorder<'a> {
     generated: GeneratedCode<'a>,
     journal: Journal,
     naming: Naming,
+    counters: Counters,
     denials: Denials,
 }
 
@@ -39,6 +41,7 @@ impl<'a> Recorder<'a> {
             journal: Journal::create(spool)?,
             naming: Naming::start(spool, Arc::clone(&machine.files))?,
             denials: Denials::default(),
+            counters: Counters::default(),
             machine,
         })
     }
@@ -73,6 +76,21 @@ impl<'a> Recorder<'a> {
         self.runtimes.poll(&mut self.replay, &mut self.journal)?;
         self.replay.retry_waiting(now, &mut self.machine);
         Ok(())
+    }
+
+    /// Has the process's counters read even if it is never sampled.
+    pub(super) fn watch(&mut self, pid: u32) {
+        self.replay.process_row(pid);
+    }
+
+    /// Logs and returns the counters of each process with a row, if a second has passed or the capture is over.
+    pub(super) fn read_counters(&mut self, elapsed: u64, is_last: bool) -> Vec<Reading> {
+        if !is_last && !self.counters.is_due(elapsed) {
+            return Vec::new();
+        }
+        let readings = self.counters.read(elapsed, self.replay.live_rows(), is_last);
+        self.journal.add(&Entry::Readings(readings.clone()));
+        readings
     }
 
     /// Moves the samples whose stacks are final to the log.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Spool;
 use super::lines::{self, LineWriter};
+use crate::counters::{self, Reading};
 
 const FILE: &str = "journal.jsonl";
 
@@ -33,6 +34,8 @@ pub(crate) enum Entry {
     Texts(Vec<Box<str>>),
     Frames(Vec<Frame>),
     Stream(Stream),
+    /// One second's. No other entry refers to them, so old ones can be dropped.
+    Readings(Vec<Reading>),
     /// Why some of the process's generated code may have no names. It is told only if that came to pass.
     Unheard(ProcessId, String),
 }
@@ -94,13 +97,16 @@ pub(crate) struct Restored {
     pub(crate) origin: u64,
     pub(crate) streams: Vec<Stream>,
     pub(crate) unheard: Vec<(ProcessId, String)>,
+    readings: Vec<Reading>,
 }
 
 impl Restored {
     pub(crate) fn read(spool: &Spool) -> Result<Self> {
         let trace = Trace::new(Capture::default());
-        let mut restored = Self { trace, origin: 0, streams: Vec::new(), unheard: Vec::new() };
+        let mut restored =
+            Self { trace, origin: 0, streams: Vec::new(), unheard: Vec::new(), readings: Vec::new() };
         spool.open_file(FILE).into_iter().flat_map(lines::read).for_each(|entry| restored.apply(entry));
+        counters::restore(std::mem::take(&mut restored.readings), &mut restored.trace);
         restored.trace.validate().with_context(|| format!("{spool} is damaged"))?;
         let processes = restored.trace.processes.len();
         restored.streams.retain(|stream| stream.process.index() < processes);
@@ -124,6 +130,7 @@ impl Restored {
             Entry::Texts(texts) => texts.into_iter().for_each(|text| _ = trace.texts.intern(text)),
             Entry::Frames(frames) => frames.into_iter().for_each(|frame| _ = trace.frames.intern(frame)),
             Entry::Stream(stream) => self.streams.push(stream),
+            Entry::Readings(readings) => self.readings.extend(readings),
             Entry::Unheard(process, reason) => self.unheard.push((process, reason)),
         }
     }

@@ -1,6 +1,7 @@
 //! Applies records in time order.
 
 mod lifetimes;
+mod roster;
 mod samples;
 
 use std::collections::VecDeque;
