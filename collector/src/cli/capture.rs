@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Size;
+use super::{EventArgs, Size};
 use crate::sampling::Plan;
 
 /// A record's length has 16 bits, and must leave room for the kernel's chain.
@@ -38,6 +38,9 @@ pub(crate) struct CaptureArgs {
     /// Also have .NET 8 and later write a perf map. It stays in their /tmp, and has crashed .NET 10
     #[arg(long)]
     pub(crate) enable_perf_map: bool,
+
+    #[command(flatten)]
+    pub(crate) events: EventArgs,
 }
 
 const TARGET: &str = "Target (by default every process, those started later included)";

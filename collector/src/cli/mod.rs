@@ -1,9 +1,11 @@
 //! The command line.
 
 mod capture;
+mod events;
 mod size;
 
 pub(crate) use self::capture::{CaptureArgs, TargetArgs};
+pub(crate) use self::events::EventArgs;
 pub(crate) use self::size::Size;
 use crate::commands::Command;
 

@@ -2,28 +2,14 @@
 
 use std::io::{self, Read, Write};
 
-use perfbridge_clr::Subscription;
 use serde::{Deserialize, Serialize};
+
+use super::Provider;
 
 const MAGIC: &[u8; 14] = b"DOTNET_IPC_V1\0";
 const HEADER_SIZE: usize = 20;
 const NETTRACE_FORMAT: u32 = 1;
 const UNKNOWN_COMMAND: u32 = 0x8013_1385;
-
-/// One provider of events in a request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Provider {
-    pub(crate) name: String,
-    pub(crate) keywords: u64,
-    pub(crate) level: u32,
-    pub(crate) arguments: String,
-}
-
-impl From<Subscription> for Provider {
-    fn from(Subscription { provider, keywords, level, arguments }: Subscription) -> Self {
-        Self { name: provider.to_owned(), keywords, level, arguments: arguments.to_owned() }
-    }
-}
 
 /// What an EventPipe session is to write.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 mod ipc;
 pub(crate) mod relay;
 mod runtimes;
+mod selection;
 mod socket;
 
 pub(crate) use self::runtimes::Runtimes;
+pub(crate) use self::selection::{Provider, Selection};
