@@ -21,16 +21,22 @@ pub fn from_file_time(ticks: i64) -> Option<i64> {
     ticks.checked_sub(116_444_736_000_000_000)?.checked_mul(100)
 }
 
-/// Nanoseconds since 1970 as `2024-02-29T23:59:59.123Z`.
-pub fn iso_8601(time: i64) -> String {
+/// Nanoseconds since 1970 as the fields of a `SYSTEMTIME`.
+pub(crate) fn system_time(time: i64) -> [u16; 8] {
     let (days, milliseconds) = (time.div_euclid(DAY), time.rem_euclid(DAY) / 1_000_000);
     let is_past = |year, month| days_since_1970(year, month, 1) <= days;
     let year = (1600..=1972 + days / 365).rev().find(|&year| is_past(year, 1)).unwrap_or(1600);
     let month = (1..=12).rev().find(|&month| is_past(year, month)).unwrap_or(1);
-    let day = days - days_since_1970(year, month, 1) + 1;
-    let (hour, minute) = (milliseconds / 3_600_000, milliseconds / 60_000 % 60);
-    let second = (milliseconds % 60_000) as f64 / 1000.0;
-    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:06.3}Z")
+    let (weekday, day) = ((days + 4).rem_euclid(7), days - days_since_1970(year, month, 1) + 1);
+    let (hour, minute, second) =
+        (milliseconds / 3_600_000, milliseconds / 60_000 % 60, milliseconds / 1000 % 60);
+    [year, month, weekday, day, hour, minute, second, milliseconds % 1000].map(|field| field as u16)
+}
+
+/// Nanoseconds since 1970 as `2024-02-29T23:59:59.123Z`.
+pub fn iso_8601(time: i64) -> String {
+    let [year, month, _, day, hour, minute, second, millisecond] = system_time(time);
+    format!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{millisecond:03}Z")
 }
 
 fn days_since_1970(year: i64, month: i64, day: i64) -> i64 {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::Provider;
 
 /// Something that a runtime can report. Its text is the value of `--runtime-events`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Topic {
     /// Garbage collections.
     Gc,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::framing::{Kind, Version};
 use super::threads::Threads;
-use super::{Header, metadata};
+use super::{Header, Wrapping, metadata};
 use crate::bytes::Reader;
 use crate::{Event, EventType};
 
@@ -15,7 +15,8 @@ use crate::{Event, EventType};
 pub(super) struct Blocks {
     pub(super) header: Option<Header>,
     pub(super) threads: Threads,
-    types: FxHashMap<u32, EventType>,
+    /// Each with its [`Wrapping::definition`].
+    types: FxHashMap<u32, (EventType, Box<[u8]>)>,
     /// Places in `addresses`. Like the activities, they last until the next sequence point.
     stacks: FxHashMap<u32, Range<usize>>,
     addresses: Vec<u64>,
@@ -29,7 +30,7 @@ impl Blocks {
         kind: Kind,
         version: Version,
         body: &[u8],
-        each: &mut impl FnMut(&Event<'_>),
+        each: &mut impl FnMut(&Event<'_>, &Wrapping<'_>),
     ) -> Option<()> {
         let block = &mut Reader::new(body);
         match kind {
@@ -50,35 +51,41 @@ impl Blocks {
         &mut self,
         version: Version,
         block: &mut Reader<'_>,
-        each: &mut impl FnMut(&Event<'_>),
+        each: &mut impl FnMut(&Event<'_>, &Wrapping<'_>),
     ) -> Option<()> {
         let header = self.header.as_ref()?;
         read_rows(version, block, |row, payload| {
             self.threads.wrote(row.writer, row.sequence);
             let (process, thread) = self.threads.ids(row.thread);
             let stack = self.stacks.get(&row.stack).and_then(|place| self.addresses.get(place.clone()));
-            each(&Event {
+            let (metadata, definition) = self.types.get(&row.kind)?;
+            let event = Event {
                 time: header.nanoseconds(row.ticks),
                 process: process.or(header.pid),
                 thread,
                 activity: self.activities.get(&row.labels).copied().unwrap_or(row.activity),
-                metadata: self.types.get(&row.kind)?,
+                metadata,
                 payload,
                 pointer_size: header.pointer_size,
                 stack: stack.unwrap_or_default(),
-            });
+            };
+            let Row { writer, cpu, related_activity, is_sorted, .. } = *row;
+            each(&event, &Wrapping { writer, cpu, related_activity, is_sorted, definition });
             Some(())
         })
     }
 
     fn read_metadata(&mut self, version: Version, block: &mut Reader<'_>) -> Option<()> {
-        let mut define = |(id, kind)| drop(self.types.insert(id, kind));
+        let mut define =
+            |(id, kind), definition: &[u8]| drop(self.types.insert(id, (kind, definition.into())));
         if version == Version::Four {
-            return read_rows(version, block, |_, payload| metadata::read_v4(payload).map(&mut define));
+            return read_rows(version, block, |_, payload| {
+                metadata::read_v4(payload).map(|kind| define(kind, &payload[4..]))
+            });
         }
         block.sized()?;
         while !block.is_empty() {
-            define(metadata::read_v6(&mut block.sized()?)?);
+            define(metadata::read_v6(&mut block.sized()?)?, &[]);
         }
         Some(())
     }
@@ -144,10 +151,13 @@ struct Row {
     kind: u32,
     sequence: u32,
     writer: u64,
+    cpu: u32,
     thread: u64,
     stack: u32,
     ticks: u64,
     activity: Guid,
+    related_activity: Guid,
+    is_sorted: bool,
     labels: u32,
     payload_size: u32,
 }
@@ -181,7 +191,7 @@ impl Row {
         if flags & 0x02 != 0 {
             self.sequence = self.sequence.wrapping_add(block.varint32()?);
             self.writer = block.varint()?;
-            let _cpu = block.varint()?;
+            self.cpu = block.varint()? as u32;
         }
         self.sequence = self.sequence.wrapping_add(1);
         if flags & 0x04 != 0 {
@@ -198,8 +208,9 @@ impl Row {
             }
         }
         if flags & 0x20 != 0 && version == Version::Four {
-            let _related_activity = block.guid()?;
+            self.related_activity = block.guid()?;
         }
+        self.is_sorted = flags & 0x40 != 0;
         if flags & 0x80 != 0 {
             self.payload_size = block.varint32()?;
         }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::{Error, MAGIC, MAX_BLOCK_SIZE};
 use crate::bytes::Reader;
 
-const SERIALIZER: &[u8] = b"\x14\0\0\0!FastSerialization.1";
-const NULL_TAG: u8 = 1;
-const BEGIN_OBJECT_AND_TYPE: [u8; 3] = [5, 5, NULL_TAG];
-const END_TAG: u8 = 6;
+pub(super) const SERIALIZER: &[u8] = b"\x14\0\0\0!FastSerialization.1";
+pub(super) const NULL_TAG: u8 = 1;
+pub(super) const BEGIN_OBJECT_AND_TYPE: [u8; 3] = [5, 5, NULL_TAG];
+pub(super) const END_TAG: u8 = 6;
 const MAX_TYPE_NAME: usize = 64;
 const TRACE_OBJECT_SIZE: usize = 48;
 

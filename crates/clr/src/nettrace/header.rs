@@ -24,6 +24,13 @@ pub struct Header {
 }
 
 impl Header {
+    /// The header of the part of the stream from `start` on.
+    pub fn starting_at(&self, start: u64) -> Self {
+        let later = start.saturating_sub(self.start);
+        let started_at = self.started_at.map(|time| time.saturating_add_unsigned(later));
+        Self { start: self.start + later, started_at, ..self.clone() }
+    }
+
     pub(super) fn read(version: Version, reader: &mut Reader<'_>) -> Option<Self> {
         let mut header = Self {
             started_at: read_system_time(reader)?,

@@ -5,8 +5,11 @@ mod framing;
 mod header;
 mod metadata;
 mod threads;
+mod writer;
 
 pub use header::Header;
+use perfbridge_trace::Guid;
+pub use writer::Writer;
 
 use self::blocks::Blocks;
 use self::framing::{Framing, Next};
@@ -46,6 +49,19 @@ pub enum Error {
     },
 }
 
+/// What a stream says of an event that matters only to a [`Writer`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wrapping<'a> {
+    /// The thread that wrote it, which for a thread sample is not the one that it is about.
+    pub writer: u64,
+    cpu: u32,
+    related_activity: Guid,
+    /// No later event of its stream is older.
+    is_sorted: bool,
+    /// The description of its type as version 4 stores it, less the id. Empty in later versions.
+    definition: &'a [u8],
+}
+
 /// Turns a stream into events as its bytes arrive, from a socket or a growing file. It buffers at most one block.
 ///
 /// Each thread's events come in time order, but those of different threads do not.
@@ -67,7 +83,16 @@ impl Parser {
     }
 
     /// Calls `each` for the events of every block that `bytes` completes. After an error, stop feeding.
-    pub fn feed(&mut self, mut bytes: &[u8], mut each: impl FnMut(&Event<'_>)) -> Result<(), Error> {
+    pub fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&Event<'_>)) -> Result<(), Error> {
+        self.feed_wrapped(bytes, |event, _| each(event))
+    }
+
+    /// [`feed`](Self::feed), for events that are to be written again.
+    pub fn feed_wrapped(
+        &mut self,
+        mut bytes: &[u8],
+        mut each: impl FnMut(&Event<'_>, &Wrapping<'_>),
+    ) -> Result<(), Error> {
         while !self.is_finished() {
             let is_buffered = !self.pending.is_empty();
             let input = if is_buffered { &self.pending } else { bytes };
@@ -100,6 +125,11 @@ impl Parser {
 
     /// For a stream that was cut off: calls `each` for the whole events in its last, partial block.
     pub fn salvage(&mut self, mut each: impl FnMut(&Event<'_>)) {
+        self.salvage_wrapped(|event, _| each(event));
+    }
+
+    /// [`salvage`](Self::salvage), for events that are to be written again.
+    pub fn salvage_wrapped(&mut self, mut each: impl FnMut(&Event<'_>, &Wrapping<'_>)) {
         let pending = std::mem::take(&mut self.pending);
         if let Ok(Next::Block(block)) = self.framing.next(&pending)
             && block.kind == framing::Kind::Events

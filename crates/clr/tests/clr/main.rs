@@ -7,4 +7,5 @@ mod fields;
 mod import;
 mod record;
 mod recording;
+mod rewrite;
 mod watch;
