@@ -2,5 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+mod images;
 mod run;
+mod server;
+mod source;
+mod stripped;
+mod symbols;
 mod usage;
