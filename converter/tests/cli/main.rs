@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+mod analysing;
 mod images;
 mod run;
 mod server;
@@ -9,3 +10,4 @@ mod source;
 mod stripped;
 mod symbols;
 mod usage;
+mod viewer;

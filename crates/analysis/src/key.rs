@@ -26,6 +26,10 @@ const PRIMITIVES: &[(&str, &str)] = &[
     ("typedref", "TypedReference"),
 ];
 
+/// What each runtime calls the class of the interop stubs that it generates.
+const STUB_CLASSES: &[&str] =
+    &["dynamicClass.", "DomainBoundILStubClass.", "DomainNeutralILStubClass.", "ILStubClass."];
+
 /// A key that is equal for one method from a Linux capture, an ETL capture and an NGEN PDB.
 ///
 /// It ignores the tier, the module's letter case, `class` and `value class`, and how primitive types are spelled,
@@ -35,7 +39,8 @@ pub fn comparison_key(name: &str) -> String {
     let mut key = code.module.map(|module| module_key(module) + "!").unwrap_or_default();
     let (method, mut rest) =
         code.function.split_at(code.function.find(['(', '[']).unwrap_or(code.function.len()));
-    key.push_str(method);
+    let stub = STUB_CLASSES.iter().find_map(|class| method.strip_prefix(class));
+    key.push_str(stub.filter(|stub| stub.starts_with("IL_STUB_")).unwrap_or(method));
 
     let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '`');
     let mut unsigned = false;

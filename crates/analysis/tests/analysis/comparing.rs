@@ -65,6 +65,10 @@ fn the_key_keeps_overloads_apart() {
         comparison_key("[OptimizedTier1]M!A.F(unsigned int8&,value class System.Guid)"),
         comparison_key("m.ni!A.F(Byte ByRef, System.Guid)")
     );
+    assert_eq!(
+        comparison_key("mscorlib!DomainNeutralILStubClass.IL_STUB_PInvoke(IntPtr)"),
+        comparison_key("System.Private.CoreLib!dynamicClass.IL_STUB_PInvoke(int)")
+    );
 }
 
 #[test]

@@ -1,0 +1,5 @@
+//! `converter view`, in a real browser.
+
+mod page;
+mod safety;
+mod walking;
