@@ -24,12 +24,11 @@ mod user;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use perfbridge_console as console;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match cli::Cli::parse().command.run() {
+    match cli::Cli::read().command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::error(format_args!("{error:#}"));

@@ -15,6 +15,7 @@ use crate::user::User;
 
 const ARCHIVE_SUFFIX: &str = ".trace.zip";
 const SPOOL_SUFFIX: &str = ".trace.spool";
+const LOG_SUFFIX: &str = ".trace.log";
 
 pub(crate) struct Output {
     /// NAME as the user gave it, without a suffix.
@@ -106,6 +107,17 @@ impl Output {
     /// The spool's path for people to read, and the one to open.
     pub(crate) fn spool(&self) -> (PathBuf, PathBuf) {
         (with_suffix(&self.name, SPOOL_SUFFIX), self.held(SPOOL_SUFFIX))
+    }
+
+    /// The same for what a collector in the background prints.
+    pub(crate) fn log(&self) -> (PathBuf, PathBuf) {
+        (with_suffix(&self.name, LOG_SUFFIX), self.held(LOG_SUFFIX))
+    }
+
+    /// Whether a file of this owner may be a collector's. Shared folders of virtual machines have one owner.
+    pub(crate) fn trusts(&self, owner: u32) -> bool {
+        owner == nix::unistd::geteuid().as_raw()
+            || self.folder.metadata().is_ok_and(|folder| folder.uid() == owner)
     }
 
     fn held(&self, suffix: &str) -> PathBuf {

@@ -17,9 +17,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let output = Output::new(&args.name)?;
-    let spool = Spool::open(&output)?;
+    recover(&Output::new(&args.name)?)
+}
+
+pub(super) fn recover(output: &Output) -> Result<()> {
+    let spool = Spool::open(output)?;
     let files = ModuleFiles::afterwards(spool.is_from_this_boot());
     let note = "Recovered from the spool of a collector that did not finish.".to_owned();
-    finish::finish(spool, &output, &files, &[note])
+    finish::finish(spool, output, &files, &[note])
 }

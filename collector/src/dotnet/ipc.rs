@@ -54,6 +54,11 @@ impl Message {
         Self { command: [4, 5], payload: 3u32.to_le_bytes().to_vec() }
     }
 
+    /// `ProcessInfo2`, from .NET 6. [`runtime_version`] reads the reply.
+    pub(crate) fn process_info() -> Self {
+        Self { command: [4, 4], payload: Vec::new() }
+    }
+
     /// Sends it in one piece, since the runtime serves nobody else while it waits for the rest.
     pub(crate) fn exchange(&self, mut connection: impl Read + Write) -> io::Result<Vec<u8>> {
         let length = u16::try_from(HEADER_SIZE + self.payload.len());
@@ -80,6 +85,17 @@ impl Message {
             ))),
         }
     }
+}
+
+/// It is the fifth text after the pid and the cookie, and may end in `+COMMIT`.
+pub(crate) fn runtime_version(process_info: &[u8]) -> Option<String> {
+    let (mut text, mut rest) = (&[][..], process_info.get(24..)?);
+    for _ in 0..5 {
+        let (length, later) = rest.split_first_chunk()?;
+        (text, rest) = later.split_at_checked(u32::from_le_bytes(*length) as usize * 2)?;
+    }
+    let units: Vec<_> = text.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect();
+    String::from_utf16_lossy(&units).split(['+', '\0']).next().map(str::to_owned)
 }
 
 fn push_text(payload: &mut Vec<u8>, text: &str) {

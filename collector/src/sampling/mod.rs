@@ -6,6 +6,7 @@ mod duplicates;
 mod overload;
 mod refusal;
 mod rings;
+mod trial;
 
 use std::process::{Child, Command};
 

@@ -7,14 +7,15 @@ use crate::machine::proc;
 
 pub(super) fn explain(error: Errno) -> anyhow::Error {
     let cause = match error {
-        Errno::EPERM | Errno::EACCES if proc::is_under_seccomp() => {
+        Errno::EPERM if proc::is_under_seccomp() => {
             "the container's security profile forbids perf_event_open. Start the container with \
              `--cap-add SYS_ADMIN` (or PERFMON) and `--cap-add SYS_PTRACE`, and run the collector as root"
                 .to_owned()
         }
         Errno::EPERM | Errno::EACCES => format!(
             "no permission for perf_event_open (uid {}, kernel.perf_event_paranoid is {}). Run the collector \
-             with sudo; in a container, add `--cap-add SYS_ADMIN` (or PERFMON) and `--cap-add SYS_PTRACE`",
+             with sudo; in a container, as root with `--cap-add SYS_ADMIN` (or PERFMON) and `--cap-add \
+             SYS_PTRACE`. Or let every user sample: sudo sysctl kernel.perf_event_paranoid=0",
             nix::unistd::geteuid(),
             proc::sysctl("kernel/perf_event_paranoid").as_deref().unwrap_or("unknown"),
         ),

@@ -14,14 +14,14 @@ const BASE_RECORD_SIZE: u64 = 600;
 /// How long the reader may be kept from a CPU before records are lost.
 const SLACK: u64 = 120_000_000;
 
-const LOCKED_MEMORY_CURE: &str =
+pub(super) const LOCKED_MEMORY_CURE: &str =
     "Allow more locked memory: `--cap-add IPC_LOCK` in Docker, or a higher `ulimit -l`.";
 
 fn record_size(plan: Plan) -> u64 {
     u64::from(plan.stack_size) + BASE_RECORD_SIZE
 }
 
-fn wanted_size(plan: Plan) -> usize {
+pub(super) fn wanted_size(plan: Plan) -> usize {
     let by_rate = (record_size(plan) * (SLACK / plan.period)).clamp(512 << 10, 16 << 20) as usize;
     plan.ring_size.unwrap_or(by_rate).max(procfs::page_size() as usize).next_power_of_two()
 }

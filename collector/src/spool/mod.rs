@@ -67,11 +67,10 @@ impl Spool {
                     "{name} is not a folder that a collector made ({error}). Remove it, or give another NAME"
                 ),
             };
-        // Whoever else could write in it could plant links. Shared folders of virtual machines have one owner.
-        let owners = [nix::unistd::geteuid().as_raw(), fs::metadata(held.with_file_name("."))?.uid()];
+        // Whoever else could write in it could plant links.
         let owner = folder.metadata()?.uid();
         ensure!(
-            owners.contains(&owner),
+            output.trusts(owner),
             "{name} belongs to uid {owner}. Run as that user, or give another NAME"
         );
         match folder.try_lock() {

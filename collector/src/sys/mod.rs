@@ -7,5 +7,5 @@ mod process;
 mod ring;
 
 pub(crate) use perf_event::{Attributes, Observed, PerfEvent};
-pub(crate) use process::{Limits, before_exec, keep_freed_memory, raise_thread_priority};
+pub(crate) use process::{Limits, before_exec, fork, keep_freed_memory, raise_thread_priority};
 pub(crate) use ring::{RecordBytes, Ring};

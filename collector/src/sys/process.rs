@@ -3,8 +3,9 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{setgid, setgroups, setuid};
+use nix::unistd::{ForkResult, Pid, setgid, setgroups, setuid};
 
 use crate::user::User;
 
@@ -52,5 +53,17 @@ pub(crate) fn keep_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+    }
+}
+
+/// Copies the process, and returns the copy's pid to the original. It refuses once there is a second thread.
+pub(crate) fn fork() -> Result<Option<Pid>, Errno> {
+    if crate::machine::proc::threads(std::process::id()).len() > 1 {
+        return Err(Errno::EDEADLK);
+    }
+    // SAFETY: with one thread, no lock can be held by a thread that the copy lacks.
+    match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Ok(Some(child)),
+        ForkResult::Child => Ok(None),
     }
 }

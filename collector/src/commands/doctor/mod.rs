@@ -1,0 +1,68 @@
+//! `collector doctor`.
+
+mod checks;
+
+use anyhow::{Result, ensure};
+use perfbridge_trace::terminal::printable;
+use serde::Serialize;
+
+use crate::cli::{SamplingArgs, TargetArgs};
+use crate::{console, targets};
+
+/// Try what a capture needs, and print the cure for what does not work
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    status: Status,
+    /// What was found, and the cure unless all is well.
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// A capture works, but shows less than it could.
+    Limited,
+    Failed,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let report = Report { checks: checks::all(&targets::running(&args.target)?, args.sampling.plan()) };
+    if args.json {
+        console::print_json(&report)?;
+    } else {
+        console::print(|out| {
+            report.checks.iter().try_for_each(|Check { name, status, detail }| {
+                let status = match status {
+                    Status::Ok => "ok",
+                    Status::Limited => "limited",
+                    Status::Failed => "FAILED",
+                };
+                writeln!(out, "{status:8} {}: {}", printable(name), printable(detail))
+            })
+        })?;
+    }
+    let failed = report.checks.iter().filter(|check| check.status == Status::Failed);
+    let failed: Vec<_> = failed.map(|check| check.name.as_str()).collect();
+    ensure!(failed.is_empty(), "a capture would fail here, for want of: {}", failed.join(", "));
+    Ok(())
+}
