@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use perfbridge_etl::Capture;
-use perfbridge_symbolizer::Detail;
+use perfbridge_symbolizer::{Detail, LocalFiles, ModuleFinder};
 use perfbridge_trace::Trace;
 
 use crate::symbols::SymbolArgs;
@@ -33,7 +33,7 @@ impl InputArgs {
     }
 
     fn load_in(&self, path: &Path, detail: Detail) -> Result<Trace> {
-        let mut trace = read(path)?;
+        let mut trace = read_with(path, &|mut capture, _| capture.read(), self.symbols.finder()?)?;
         self.symbols.symbolize(&mut trace, detail)?;
         Ok(trace)
     }
@@ -52,7 +52,7 @@ pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
 
 /// Reads the capture at `path` without looking for symbols.
 pub(crate) fn read(path: &Path) -> Result<Trace> {
-    read_with(path, &|mut capture, _| capture.read())
+    read_with(path, &|mut capture, _| capture.read(), &LocalFiles)
 }
 
 /// Gives `work` the capture at `path`, and its logs if it is ETL: only they have all its events.
@@ -61,12 +61,13 @@ pub(crate) fn with_events(
     work: impl FnOnce(&Trace, Option<&mut Capture<'_>>) -> Result<()>,
 ) -> Result<()> {
     let (work, outcome) = (Cell::new(Some(work)), Cell::new(Ok(())));
-    let trace = read_with(path, &|mut capture, progress| {
+    let etl: EtlReader<'_> = &|mut capture, progress| {
         let trace = capture.read()?;
         progress.finish_and_clear();
         outcome.set(work.take().map_or(Ok(()), |work| work(&trace, Some(&mut capture))));
         Ok(trace)
-    })?;
+    };
+    let trace = read_with(path, etl, &LocalFiles)?;
     work.take().map_or(outcome.into_inner(), |work| work(&trace, None))
 }
 
@@ -95,25 +96,24 @@ pub(crate) fn warn_of_losses(trace: &Trace) {
 
 type EtlReader<'a> = &'a dyn Fn(Capture<'_>, &ProgressBar) -> Result<Trace, perfbridge_etl::Error>;
 
-fn read_with(path: &Path, etl: EtlReader<'_>) -> Result<Trace> {
+fn read_with(path: &Path, etl: EtlReader<'_>, finder: &dyn ModuleFinder) -> Result<Trace> {
     if is_standard(path) {
-        read_stdin(etl).context("cannot read standard input")
+        read_stdin(etl, finder).context("cannot read standard input")
     } else {
-        read_file(path, etl).with_context(|| format!("cannot read {}", path.display()))
+        read_file(path, etl, finder).with_context(|| format!("cannot read {}", path.display()))
     }
 }
 
-fn read_stdin(etl: EtlReader<'_>) -> Result<Trace> {
+fn read_stdin(etl: EtlReader<'_>, finder: &dyn ModuleFinder) -> Result<Trace> {
     if io::stdin().is_terminal() {
         bail!("it is a terminal; pipe a capture in, as in `perf script | converter convert - -o out.svg`");
     }
     let progress = progress::bytes("Reading standard input", None);
-    Ok(perfbridge_formats::read_stream_with("stdin", progress.wrap_read(io::stdin()), &|capture| {
-        etl(capture, &progress)
-    })?)
+    let etl = |capture: Capture<'_>| etl(capture, &progress);
+    Ok(perfbridge_formats::read_stream_with("stdin", progress.wrap_read(io::stdin()), &etl, finder)?)
 }
 
-fn read_file(path: &Path, etl: EtlReader<'_>) -> Result<Trace> {
+fn read_file(path: &Path, etl: EtlReader<'_>, finder: &dyn ModuleFinder) -> Result<Trace> {
     if path.is_dir() {
         bail!("it is a folder; name the capture in it, or zip it if it is an unpacked archive");
     }
@@ -122,10 +122,13 @@ fn read_file(path: &Path, etl: EtlReader<'_>) -> Result<Trace> {
     let progress = progress::bytes(&format!("Reading {}", path.display()), size);
     let etl = |capture: Capture<'_>| etl(capture, &progress);
     Ok(match size {
-        Some(_) => perfbridge_formats::read_with(path, progress.wrap_read(file), &etl)?,
+        Some(_) => perfbridge_formats::read_with(path, progress.wrap_read(file), &etl, finder)?,
         // A named pipe, or a shell's `<(…)`.
-        None => {
-            perfbridge_formats::read_stream_with(&path.to_string_lossy(), progress.wrap_read(file), &etl)?
-        }
+        None => perfbridge_formats::read_stream_with(
+            &path.to_string_lossy(),
+            progress.wrap_read(file),
+            &etl,
+            finder,
+        )?,
     })
 }

@@ -79,6 +79,11 @@ impl SymbolArgs {
         Ok(())
     }
 
+    /// For a reader that needs files before it can make frames.
+    pub(crate) fn finder(&self) -> Result<&SymbolSources> {
+        Ok(&self.open()?.sources)
+    }
+
     /// Where downloads are kept.
     pub(crate) fn cache(&self) -> Option<PathBuf> {
         self.symbol_cache.clone().or_else(perfbridge_sources::default_cache)

@@ -27,23 +27,33 @@ pub type EtlReader<'a> = &'a dyn Fn(perfbridge_etl::Capture<'_>) -> Result<Trace
 ///
 /// What a reader should be warned of is in the captures' notes.
 pub fn read(path: &Path, file: impl Read + Seek + Send) -> Result<Trace, Error> {
-    read_with(path, file, &|mut capture| capture.read())
+    read_with(path, file, &|mut capture| capture.read(), &LocalFiles)
 }
 
-/// [`read`], with another use for an ETL capture.
-pub fn read_with(path: &Path, file: impl Read + Seek + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl, finder: &LocalFiles };
+/// [`read`], with another use for an ETL capture, and more places for the binaries that `perf.data` needs.
+pub fn read_with(
+    path: &Path,
+    file: impl Read + Seek + Send,
+    etl: EtlReader<'_>,
+    finder: &dyn ModuleFinder,
+) -> Result<Trace, Error> {
+    let reading = Reading { depth: 0, etl, finder };
     finish(path, Input { path: Some(path), content: Content::File(Box::new(file)), reading }.read()?)
 }
 
 /// [`read`], from a pipe. A format that needs to seek goes through a temporary file.
 pub fn read_stream(name: &str, stream: impl Read + Send) -> Result<Trace, Error> {
-    read_stream_with(name, stream, &|mut capture| capture.read())
+    read_stream_with(name, stream, &|mut capture| capture.read(), &LocalFiles)
 }
 
-/// [`read_stream`], with another use for an ETL capture.
-pub fn read_stream_with(name: &str, stream: impl Read + Send, etl: EtlReader<'_>) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl, finder: &LocalFiles };
+/// [`read_with`], from a pipe.
+pub fn read_stream_with(
+    name: &str,
+    stream: impl Read + Send,
+    etl: EtlReader<'_>,
+    finder: &dyn ModuleFinder,
+) -> Result<Trace, Error> {
+    let reading = Reading { depth: 0, etl, finder };
     finish(Path::new(name), Input { path: None, content: Content::Stream(Box::new(stream)), reading }.read()?)
 }
 
