@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod analysing;
+mod convert;
 mod images;
 mod run;
 mod server;

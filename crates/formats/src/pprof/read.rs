@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Location, Profile, ValueType};
 use crate::import::Listing;
+use crate::read::{CUT_SHORT, note};
 use crate::{Error, limits};
 
 /// The highest field number in `profile.proto`.
@@ -20,8 +21,12 @@ const MOST_SAMPLE_TYPES: usize = 100;
 
 /// The format has no signature, so this looks for a run of plausible fields that is not text.
 pub(crate) fn is_pprof(head: &[u8]) -> bool {
-    let mut rest = head;
-    let mut next_field = || {
+    remainders(head).nth(3).is_some() && head.iter().take(64).any(|&byte| byte < b'\t')
+}
+
+/// What follows each whole field.
+fn remainders(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         let (field, wire_type) = decode_key(&mut rest).ok()?;
         let value = decode_varint(&mut rest).ok()?;
         match (field, wire_type) {
@@ -29,15 +34,21 @@ pub(crate) fn is_pprof(head: &[u8]) -> bool {
             (7..=LAST_FIELD, WireType::Varint) => {}
             _ => return None,
         }
-        Some(())
-    };
-    (0..4).all(|_| next_field().is_some()) && head.iter().take(64).any(|&byte| byte < b'\t')
+        Some(rest)
+    })
 }
 
 pub(crate) fn read(mut input: impl Read) -> Result<Trace, Error> {
     let mut bytes = Vec::new();
     input.read_to_end(&mut bytes)?;
-    let profile = Profile::decode(bytes.as_slice()).map_err(|error| Error::at("the pprof message", error))?;
+    let whole_fields = || &bytes[..bytes.len() - remainders(&bytes).last().unwrap_or(&bytes).len()];
+    let (profile, is_cut_short) = match Profile::decode(bytes.as_slice()) {
+        Ok(profile) => (profile, false),
+        Err(error) => match Profile::decode(whole_fields()) {
+            Ok(profile) if !profile.sample.is_empty() => (profile, true),
+            _ => return Err(Error::at("the pprof message", error)),
+        },
+    };
     if profile.sample_type.len() > MOST_SAMPLE_TYPES {
         return Err(Error::at(
             "the pprof message",
@@ -52,6 +63,9 @@ pub(crate) fn read(mut input: impl Read) -> Result<Trace, Error> {
     for capture in trace.captures.rows_mut() {
         capture.started_at = (profile.time_nanos != 0).then_some(profile.time_nanos);
         capture.duration = profile.duration_nanos.try_into().unwrap_or(0);
+    }
+    if is_cut_short {
+        note(&mut trace, CUT_SHORT);
     }
     Ok(trace)
 }

@@ -1,6 +1,7 @@
 //! The line that starts an event: `comm [pid/]tid [cpu] time: period event: details`, or any part of that.
 
 use super::frame_line::FrameLine;
+use super::warnings;
 use crate::read::text;
 
 /// The lines of a text's start in which its first event must be.
@@ -22,7 +23,15 @@ pub(super) enum Layout {
 
 impl Layout {
     pub(super) fn of(head: &[u8]) -> Option<Self> {
-        let lines: Vec<_> = text::lines(head).take(LINES_SOUGHT).collect();
+        let head = warnings::removed_from(head);
+        // A thread's name may start as a comment does.
+        let is_whole_header = |line: &[u8]| {
+            Header::parse(line, Self::Timed).is_some_and(|it| it.tid.is_some() && it.event.is_some())
+        };
+        if head.split(|&byte| byte == b'\n').take(LINES_SOUGHT).any(is_whole_header) {
+            return Some(Self::Timed);
+        }
+        let lines: Vec<_> = text::lines(&head).take(LINES_SOUGHT).collect();
         let is_frame = |line: &[u8]| line.starts_with(b"\t") && FrameLine::parse(line).is_some();
         let first_frame = lines.iter().position(|line| is_frame(line));
         let is_timed = |line: &&[u8]| {

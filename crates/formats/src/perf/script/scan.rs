@@ -6,7 +6,7 @@ use perfbridge_trace::{Id, Interner, TextId};
 use super::frame_line::FrameLine;
 use super::header::{Header, Layout, first_word, integer};
 use super::scheduling;
-use super::warnings::Warnings;
+use super::warnings;
 use crate::error::excerpt;
 use crate::perf::switches::Scheduling;
 
@@ -82,7 +82,6 @@ impl Event {
 pub(super) struct Scanner {
     index: usize,
     layout: Layout,
-    warnings: Warnings,
     words: Interner<TextId, Box<[u8]>>,
     /// Indented lines, each with its line end.
     lines: Interner<TextId, Box<[u8]>>,
@@ -93,7 +92,7 @@ pub(super) struct Scanner {
 impl Scanner {
     pub(super) fn new(index: usize, layout: Layout) -> Self {
         let (words, lines) = Default::default();
-        Self { index, layout, warnings: Warnings::new(), words, lines, followers: Vec::new() }
+        Self { index, layout, words, lines, followers: Vec::new() }
     }
 
     pub(super) fn scan(&mut self, mut text: &mut [u8]) -> Scanned {
@@ -129,20 +128,21 @@ impl Scanner {
         let is_ended = text[length - 1] == b'\n';
         if text[0] == b'\t'
             && is_ended
-            && let Some(frame) =
-                self.frame(&text[..length], out, |warnings| warnings.find(text, length).is_some())
+            && let Some(frame) = self.frame(&text[..length], out, || warnings::find(text, length).is_some())
         {
             return (Some(frame), length);
         }
         let mut is_understood = true;
         let header = Some(&text[..length]).filter(|line| self.may_be_header(line));
-        let is_bare_header = |header: &Header<'_>| header.event.is_some() && header.details.is_empty();
+        let is_bare_header = |header: &Header<'_>| {
+            header.details.is_empty() && header.event.is_some_and(|event| !event.ends_with(b"Warning"))
+        };
         if let Some(header) = header.and_then(|line| Header::parse(line, self.layout)).filter(is_bare_header)
         {
             self.event(&header, out);
         } else if text[..length].trim_ascii().is_empty() {
             out.add(ItemKind::Blank);
-        } else if let Some((removed, lines)) = self.warnings.remove(text, length) {
+        } else if let Some((removed, lines)) = warnings::remove(text, length) {
             out.line_count += lines;
             return (None, removed);
         } else {
@@ -175,10 +175,10 @@ impl Scanner {
             self.comment(comment, out);
         } else if let Some(header) = header {
             self.event(&header, out);
-            let frame = header.frame().and_then(|frame| self.frame(frame, out, |_| false));
+            let frame = header.frame().and_then(|frame| self.frame(frame, out, || false));
             out.frames.extend(frame);
         } else if line[0].is_ascii_whitespace() && FrameLine::parse(line).is_some() {
-            let frame = self.frame(line.trim_ascii_end(), out, |_| false);
+            let frame = self.frame(line.trim_ascii_end(), out, || false);
             out.frames.extend(frame);
         } else {
             // The `srcline` field is indented by two spaces.
@@ -188,15 +188,10 @@ impl Scanner {
     }
 
     /// The id of `line`, if it is a frame. A new line that `is_split` by a warning is none.
-    fn frame(
-        &mut self,
-        line: &[u8],
-        out: &mut Scanned,
-        is_split: impl Fn(&Warnings) -> bool,
-    ) -> Option<TextId> {
+    fn frame(&mut self, line: &[u8], out: &mut Scanned, is_split: impl Fn() -> bool) -> Option<TextId> {
         let id = self.lines.intern_ref(line);
         if id.index() == self.followers.len() {
-            let frame = FrameLine::parse(line).filter(|_| !is_split(&self.warnings));
+            let frame = FrameLine::parse(line).filter(|_| !is_split());
             self.followers.push(frame.is_some().then_some(id));
             out.new_lines.push(frame);
         }

@@ -1,0 +1,86 @@
+//! Files that are cut short, damaged, or made to exhaust their reader.
+
+use perfbridge_formats::{Format, limits};
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::support::{
+    SCRIPT, gzipped, inclusive, notes, read, refusal, stacks, texts, try_read, written, zipped,
+};
+
+/// Enough distinct samples that half of any format's file holds some.
+fn long_script() -> String {
+    let event = |index: u32| {
+        let (leaf, address) = (index % 50, index.wrapping_mul(2_654_435_761));
+        format!(
+            "app 1/{} [000] 1.{index:04}00: 1000000 cpu-clock: \n\t{address:x} f{leaf} (m)\n\t20 main (m)\n\n",
+            index / 100 + 1
+        )
+    };
+    (0..3000).map(event).collect()
+}
+
+#[test]
+fn a_file_that_is_cut_short_gives_what_it_holds_with_a_warning() {
+    let script = long_script();
+    let trace = read(&script);
+    let own =
+        [Format::PerfViewXml, Format::PerfViewXmlZip, Format::Speedscope, Format::Pprof, Format::Archive];
+    let packed = [gzipped(script.as_bytes()), zipped(&[("a.trace/perf.data.txt", script.as_bytes())])];
+    for (index, whole) in own.map(|format| written(&trace, format).0).into_iter().chain(packed).enumerate() {
+        for tenths in [7, 9] {
+            let cut = try_read(&whole[..whole.len() * tenths / 10])
+                .unwrap_or_else(|error| panic!("{index}: {error}"));
+            assert!(notes(&cut).contains("cut short"), "{index}");
+            let kept = inclusive(&stacks(&cut), &["m!main > m!f"]);
+            assert!((500.0..=3000.0).contains(&kept), "{index}: {kept}");
+        }
+    }
+}
+
+#[test]
+fn a_folded_line_without_its_weight_is_the_cut() {
+    let trace = read("a;b 3\na;c");
+    assert_eq!((stacks(&trace).len(), notes(&trace).contains("cut short")), (1, true));
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let nested = (0..=limits::NESTING).fold(SCRIPT.as_bytes().to_vec(), |bytes, _| gzipped(&bytes));
+    assert!(refusal(nested).contains("packed more than"));
+    assert!(refusal("f;".repeat(limits::STACK_DEPTH + 1) + "g 1\n").contains("frames"));
+    assert!(refusal(SCRIPT.to_owned() + &"\t10 f (m)\n".repeat(limits::STACK_DEPTH + 1)).contains("frames"));
+    assert!(refusal(SCRIPT.to_owned() + &"x".repeat(limits::LINE_LENGTH * 2)).contains("longer than 16 MiB"));
+}
+
+fn samples() -> Vec<Vec<u8>> {
+    let mut pprof = Vec::new();
+    let packed = written(&read(SCRIPT), Format::Pprof).0;
+    std::io::copy(&mut flate2::read::GzDecoder::new(packed.as_slice()), &mut pprof).unwrap();
+    texts().into_iter().map(String::into_bytes).chain([pprof]).collect()
+}
+
+/// Reading may fail. If it does not, the trace is sound and every format takes it or says why not.
+pub(crate) fn survives(mut bytes: Vec<u8>, edits: &[(Index, u8)]) {
+    edits.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+    let Some(trace) = try_read(bytes).ok().filter(|trace| trace.default_view().is_some()) else { return };
+    trace.validate().unwrap();
+    let stacks = crate::support::named(&trace);
+    for &format in Format::ALL {
+        let profile = perfbridge_formats::Profile { name: "test", trace: &trace, stacks: &stacks };
+        let result = perfbridge_formats::write(format, std::io::sink(), profile);
+        assert!(result.is_ok() || format == Format::Svg, "{format}: {result:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_damage_is_a_panic(
+        bytes in prop::sample::select(samples()),
+        edits in prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), b'-'..=b'9']), 1..4),
+    ) {
+        survives(bytes, &edits);
+    }
+}

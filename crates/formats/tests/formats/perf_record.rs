@@ -1,0 +1,257 @@
+//! Real `perf record` captures of processes that the tests start, against `perf script`'s reading of them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use perfbridge_testkit::dotnet::App;
+use perfbridge_testkit::{Missing, program, require, root};
+use perfbridge_trace::{Trace, Unit, ViewKind};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::TestRunner;
+use tempfile::TempDir;
+
+use crate::support::{inclusive, notes, read, read_file, rooted, stacks, stacks_of, zipped};
+
+/// Works for about 300 ms of CPU time, or with an argument alternates work and sleep and prints its wall time.
+const WORKLOAD: &str = r#"
+#include <stdio.h>
+#include <time.h>
+static double now(clockid_t clock) { struct timespec t; clock_gettime(clock, &t); return t.tv_sec * 1e3 + t.tv_nsec / 1e6; }
+volatile unsigned long sink;
+__attribute__((noinline)) void spin(double ms) {
+    for (double end = now(CLOCK_THREAD_CPUTIME_ID) + ms; now(CLOCK_THREAD_CPUTIME_ID) < end;)
+        for (int i = 0; i < 50000; i++) sink += i;
+}
+__attribute__((noinline)) void large(void) { spin(225); sink++; }
+__attribute__((noinline)) void small(void) { spin(75); sink++; }
+__attribute__((noinline)) void nap(void) { struct timespec t = {0, 20000000}; nanosleep(&t, 0); sink++; }
+int main(int count, char **arguments) {
+    double start = now(CLOCK_MONOTONIC);
+    if (count == 1) { large(); small(); }
+    else { for (int i = 0; i < 20; i++) { nap(); spin(5); } printf("%f", now(CLOCK_MONOTONIC) - start); }
+}
+"#;
+
+struct Bench {
+    folder: TempDir,
+    perf: PathBuf,
+}
+
+impl Bench {
+    /// Compiles the workload to `work`, with this option for frame pointers.
+    fn new(frame_pointers: &str) -> Result<Self, Missing> {
+        root()?;
+        let bench = Self { folder: TempDir::new().unwrap(), perf: program("perf")? };
+        bench.compile(WORKLOAD, frame_pointers)?;
+        Ok(bench)
+    }
+
+    fn compile(&self, source: &str, option: &str) -> Result<(), Missing> {
+        fs::write(self.path("work.c"), source).unwrap();
+        self.run(Command::new(program("gcc")?).args([
+            "-O1",
+            option,
+            "-Wl,--build-id",
+            "work.c",
+            "-o",
+            "work",
+        ]));
+        Ok(())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn run(&self, command: &mut Command) -> Vec<u8> {
+        let output =
+            command.current_dir(&self.folder).env("PERF_BUILDID_DIR", self.path("cache")).output().unwrap();
+        assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
+    }
+
+    fn perf(&self, arguments: &str) -> Vec<u8> {
+        self.run(Command::new(&self.perf).args(arguments.split(' ')))
+    }
+
+    /// Records the workload into `perf.data`.
+    fn record(&self, options: &str) -> Trace {
+        self.perf(&format!("record -N -o perf.data -e cpu-clock {options} ./work"));
+        read_file(&self.path("perf.data"))
+    }
+
+    /// The milliseconds in all, in `large` and in `small`, as `perf script` lists them.
+    fn counted_by_perf(&self) -> [f64; 3] {
+        let text = String::from_utf8(self.perf("script -i perf.data --no-inline -F event,ip,sym")).unwrap();
+        ["cpu-clock", " large\n", " small\n"].map(|part| text.matches(part).count() as f64)
+    }
+}
+
+fn counted(trace: &Trace) -> [f64; 3] {
+    ["", "work!main > work!large", "work!main > work!small"].map(|part| inclusive(&stacks(trace), &[part]))
+}
+
+#[test]
+fn files_and_pipes_give_the_samples_that_perf_finds() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    for options in ["-F 1000 -g", "-c 1000000 -g -z -m 2", "-F 1000 -g -e page-faults --buildid-mmap"] {
+        assert_eq!(counted(&bench.record(options)), bench.counted_by_perf(), "{options}");
+    }
+    assert_eq!(read_file(&bench.path("perf.data")).view(&ViewKind::PageFaults).unwrap().unit, Unit::Events);
+    for options in ["-g", "-g -z"] {
+        let piped = bench.perf(&format!("record -e cpu-clock -F 1000 {options} -o - ./work"));
+        fs::write(bench.path("perf.data"), &piped).unwrap();
+        let trace = read(piped);
+        assert_eq!(counted(&trace), bench.counted_by_perf(), "{options}");
+        assert!(counted(&trace)[1] > 150.0 && !notes(&trace).contains("cut short"));
+        assert!(rooted(&trace).keys().any(|stack| stack.starts_with("Process64 work (")));
+    }
+}
+
+#[test]
+fn dwarf_stacks_are_unwound_without_frame_pointers() {
+    let bench = require!(Bench::new("-fomit-frame-pointer"));
+    for options in ["-F 1000 --call-graph dwarf", "-F 1000 --call-graph dwarf -z"] {
+        let (trace, [total, large, small]) = (bench.record(options), bench.counted_by_perf());
+        let ours = counted(&trace);
+        assert_eq!(ours[0], total);
+        assert!(
+            large > 150.0 && ours[1] >= large - 3.0 && ours[2] >= small - 3.0,
+            "{ours:?}, {large}, {small}"
+        );
+        assert!(ours[1] + ours[2] > 0.9 * total && (2.0..4.5).contains(&(ours[1] / ours[2])), "{ours:?}");
+    }
+}
+
+#[test]
+fn every_common_layout_of_the_text_gives_the_file_s_stacks() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    let expected = counted(&bench.record("-F 1000 -g --sample-cpu"));
+    let layouts = [
+        "--header",
+        "--ns",
+        "-F +pid,+misc",
+        "-F +srcline",
+        "-F comm,pid,tid,cpu,time,period,event,ip,sym,dso",
+        "-F comm,pid,tid,time,event,ip,sym,dso",
+        "-F comm,tid,time,ip,sym,symoff,dso",
+        "-F comm,event,period,ip,sym,dso",
+        "-F comm,ip,sym,dso",
+        "-F ip,sym,dso",
+        "--show-mmap-events --show-task-events",
+    ];
+    for layout in layouts {
+        let trace = read(bench.perf(&format!("script --no-inline {layout}")));
+        assert_eq!(counted(&trace), expected, "{layout}");
+        assert!(!notes(&trace).contains("skipped"), "{layout}: {}", notes(&trace));
+    }
+    let flat = stacks(&read(bench.perf("script --hide-call-graph")));
+    assert_eq!(inclusive(&flat, &[]), expected[0]);
+    assert!(flat["work!spin"] > 0.5 * expected[0]);
+}
+
+#[test]
+fn another_build_at_the_same_path_names_nothing() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    for options in ["-F 1000 -g", "-F 1000 -g --no-buildid"] {
+        require!(bench.compile(WORKLOAD, "-fno-omit-frame-pointer"));
+        let total = counted(&bench.record(options))[0];
+        require!(bench.compile(&WORKLOAD.replace("spin", "other"), "-fno-omit-frame-pointer"));
+        let trace = read_file(&bench.path("perf.data"));
+        assert_eq!(inclusive(&stacks(&trace), &["work!other"]), 0.0, "{options}");
+        assert!(
+            inclusive(&stacks(&trace), &["work!?"]) > 0.9 * total && notes(&trace).contains("is not here")
+        );
+    }
+}
+
+#[test]
+fn a_recording_that_is_cut_short_or_damaged_gives_what_it_holds() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    for options in ["-F 1000 -g -z -m 2", "-F 1000 -g"] {
+        let total = counted(&bench.record(options))[0];
+        let mut bytes = fs::read(bench.path("perf.data")).unwrap();
+        let [start, length] =
+            [40, 48].map(|at| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize);
+        let cut = read(&bytes[..start + length * 9 / 10]);
+        assert!(notes(&cut).contains("cut short") && (1.0..=total).contains(&counted(&cut)[0]), "{options}");
+
+        // A perf that is killed writes neither the length nor what follows the records.
+        bytes.truncate(start + length);
+        bytes[48..56].fill(0);
+        assert_eq!(counted(&read(&bytes))[0], total, "{options}");
+    }
+
+    bench.record("-F 100 --call-graph dwarf,256 --all-user");
+    let bytes = fs::read(bench.path("perf.data")).unwrap();
+    let edits = prop::collection::vec((any::<Index>(), any::<u8>()), 1..30);
+    let mut runner =
+        TestRunner::new(ProptestConfig { cases: 30, failure_persistence: None, ..Default::default() });
+    runner
+        .run(&edits, |edits| {
+            crate::damage::survives(bytes.clone(), &edits);
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn managed_frames_are_named_from_the_perf_map_and_the_assemblies() {
+    let (bench, app) = (require!(Bench::new("-O0")), require!(App::build("Shop", 8)));
+    let shop = app.command(["mix", "0.5"]);
+    let mut perf = Command::new(&bench.perf);
+    perf.args("record -N -o perf.data -k 1 -e cpu-clock -F 2000 -g".split(' '))
+        .arg(shop.get_program())
+        .args(shop.get_args());
+    for (files, extension) in [("3", "map"), ("2", "dump")] {
+        bench.run(
+            perf.env("DOTNET_PerfMapEnabled", files).env("DOTNET_PerfMapJitDumpPath", bench.folder.path()),
+        );
+        let listed = fs::read_dir(&bench.folder).unwrap().flatten();
+        assert!(
+            listed
+                .into_iter()
+                .any(|file| Path::new(&file.file_name()).extension() == Some(extension.as_ref()))
+        );
+        let stacks = stacks(&read_file(&bench.path("perf.data")));
+        let in_main = inclusive(&stacks, &["Shop!Shop.Program.Main("]);
+        assert!(
+            in_main > 20.0 && inclusive(&stacks, &["System.Private.CoreLib!System."]) > 0.0,
+            "{extension}"
+        );
+        assert!(inclusive(&stacks, &["System.Private.CoreLib!?"]) < 0.02 * in_main, "{extension}");
+    }
+}
+
+/// The commands are those of `perfcollect collect NAME -threadtime -pid N`, less an event that few kernels have.
+#[test]
+fn thread_time_from_perfcollect_and_from_perf_data_is_the_wall_time() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    let events = "cpu-clock,sched:sched_switch,sched:sched_process_exit";
+    // Tracepoints need tracefs, which this mounts for perf alone.
+    let script = format!(
+        "mount -t tracefs tracefs /sys/kernel/tracing; exec \"$0\" record -N -o perf.data -k 1 -g -e {events} ./work naps"
+    );
+    let printed = bench.run(
+        Command::new(require!(program("unshare"))).args(["--mount", "sh", "-c", &script]).arg(&bench.perf),
+    );
+    let wall_time: f64 = String::from_utf8(printed).unwrap().parse().unwrap();
+
+    let text = bench.perf("script --fields comm,pid,tid,time,period,event,ip,sym,dso,trace");
+    for trace in [read(zipped(&[("a.trace/perf.data.txt", &text)])), read_file(&bench.path("perf.data"))] {
+        let stacks = stacks_of(&trace, &ViewKind::ThreadTime);
+        let (in_main, asleep) =
+            (inclusive(&stacks, &["work!main"]), inclusive(&stacks, &["nanosleep", "BLOCKED_TIME"]));
+        let total = inclusive(&stacks, &[]);
+        assert!(
+            total > 0.95 * wall_time && in_main < 1.05 * wall_time,
+            "{total} and {in_main} of {wall_time}"
+        );
+        assert!(
+            asleep > 0.95 * 400.0 && inclusive(&stacks, &["work!spin", "CPU_TIME"]) > 80.0,
+            "{stacks:#?}"
+        );
+    }
+}

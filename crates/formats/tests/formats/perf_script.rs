@@ -1,0 +1,138 @@
+//! `perf script` text in layouts and states that today's perf cannot be made to write.
+
+use perfbridge_trace::{Unit, ViewKind};
+
+use crate::support::{
+    SCRIPT, notes, read, refusal, rooted, script_stacks, stacks, stacks_of, weights, zipped,
+};
+
+#[test]
+fn frames_get_the_names_of_an_etl_capture() {
+    assert_eq!(stacks(&read(SCRIPT)), script_stacks());
+}
+
+#[test]
+fn a_weight_is_the_period_or_the_rate_or_one_sample() {
+    let unit_and_total = |text: &str| {
+        let view = read(text).default_view().unwrap().clone();
+        (view.kind.to_string(), view.unit, view.total())
+    };
+    let event = |rest| format!("app 7 1.000000: {rest}: \n\t10 f (/m)\n\n");
+    let rate =
+        |name| format!("# event : name = {name}, , {{ sample_period, sample_freq }} = 250, freq = 1\n");
+    assert_eq!(unit_and_total(&event("    500000 task-clock:u")), ("cpu".into(), Unit::Nanoseconds, 500_000));
+    assert_eq!(unit_and_total(&event("cpu-clock")), ("cpu".into(), Unit::Samples, 1));
+    assert_eq!(unit_and_total(&event("      1234 cycles:ppp")), ("cycles".into(), Unit::Events, 1234));
+    for (name, header) in [("cpu-clock", "cpu-clock"), ("cycles:P", "      1234 cycles:P")] {
+        assert_eq!(
+            unit_and_total(&(rate(name) + &event(header))),
+            ("cpu".into(), Unit::Nanoseconds, 4_000_000)
+        );
+    }
+}
+
+#[test]
+fn any_process_name_is_kept() {
+    for name in ["a b  c", "12 34", "x/1 [002]", ":42", "-bash", "#1", "kworker/u4:2", "t 1.5: x", "計算"] {
+        let trace = read(format!("{name} 7/7 [000] 1.000000: 1000000 cpu-clock: \n\t10 f (/m)\n\n"));
+        assert_eq!(trace.processes.rows()[0].name, name);
+    }
+}
+
+#[test]
+fn warnings_anywhere_in_the_text_change_nothing() {
+    let warnings = [
+        "Warning:\nProcessed 12 events and lost 1 chunks!\n\nCheck IO/CPU overload!\n\n",
+        "Failed to open /tmp/perf-7.map, continuing without symbols\n",
+        "no symbols found in /usr/bin/dash, maybe install a debug package?\n",
+    ];
+    let clean = rooted(&read(SCRIPT));
+    for at in (0..=SCRIPT.len()).filter(|&at| SCRIPT.is_char_boundary(at)) {
+        let text = [&SCRIPT[..at], warnings[at % warnings.len()], &SCRIPT[at..]].concat();
+        assert_eq!(rooted(&read(&text)), clean, "{text}");
+    }
+}
+
+#[test]
+fn a_text_of_many_chunks_is_the_sum_of_its_parts() {
+    let expected = weights(script_stacks().into_iter().map(|(stack, weight)| (stack, weight * 5000.0)));
+    assert_eq!(stacks(&read(SCRIPT.repeat(5000))), expected);
+}
+
+#[test]
+fn a_fault_is_placed_by_its_line_in_any_chunk() {
+    let text = SCRIPT.repeat(2000) + "what is this\n\t10 f (/m)\n\n";
+    let line = SCRIPT.lines().count() * 2000 + 1;
+    assert!(refusal(text).starts_with(&format!("line {line}: \"what is this\"")));
+}
+
+#[test]
+fn a_stack_that_lost_its_root_with_the_end_of_the_file_is_broken() {
+    let trace = read(&SCRIPT[..SCRIPT.rfind("main+").unwrap()]);
+    assert_eq!(stacks(&trace)["BROKEN > nginx!<[u8; 4] as \"A\" & B>::at 7"], 3.0);
+    assert!(notes(&trace).contains("cut short"));
+}
+
+#[test]
+fn perfcollect_s_maps_and_rate_are_applied() {
+    let text = "dotnet 42/42 [000] 1.000000: cpu-clock: \n\
+                \t7f0000001004 [unknown] (/tmp/perf-42.map)\n\
+                \t7f0000502010 [unknown] (/app/Lib.dll)\n\
+                \t7f0000009000 [unknown] ([unknown])\n\n";
+    let mvid = "{3fd6c14e-bf71-39bb-81bf-be5c67c31706}";
+    let archive = zipped(&[
+        ("a.trace/perf.data.txt", text.as_bytes()),
+        ("a.trace/perfcollect.log", b"Running \"/usr/bin/perf record -k 1 -g -a -F 500 -e cpu-clock\"\n"),
+        ("a.trace/perf-42.map", b"7f0000001000 20 void [App] P::Jitted()\n"),
+        ("a.trace/perfinfo-42.map", format!("ImageLoad;/app/Lib.dll;{mvid};0x7f0000500000;\n").as_bytes()),
+        (
+            &format!("a.trace/Lib.ni.{mvid}.map"),
+            b"2000 10 void [Lib] L::Caller()\n2010 10 void [Lib] L::Next()\n",
+        ),
+    ]);
+    assert_eq!(stacks(&read(archive)), weights([("?!? > Lib!L.Caller() > App!P.Jitted()", 2.0)]));
+}
+
+fn switch(tid: u32, milliseconds: u32, state: char, next: u32, frame: &str) -> String {
+    format!(
+        "app 1/{tid} [000] 1.{milliseconds:03}000: 1 sched:sched_switch: prev_comm=app prev_pid={tid} prev_prio=120 \
+         prev_state={state} ==> next_comm=app next_pid={next} next_prio=120\n\t10 {frame} (m)\n\n"
+    )
+}
+
+fn tick(tid: u32, milliseconds: u32) -> String {
+    format!("app 1/{tid} [000] 1.{milliseconds:03}000: 1000000 cpu-clock: \n\t10 work (m)\n\n")
+}
+
+#[test]
+fn thread_time_tells_sleeping_from_waiting_for_a_cpu() {
+    let wakeup = "app 1/2 [000] 1.030000: 1 sched:sched_wakeup: comm=app pid=1 prio=120 target_cpu=000\n\n";
+    let text = [
+        tick(1, 0),
+        switch(1, 1, 'S', 2, "sleep"),
+        wakeup.into(),
+        switch(2, 35, 'R', 1, "spin"),
+        switch(1, 37, 'X', 2, "exit"),
+    ];
+    let expected = [
+        ("m!work > CPU_TIME", 1.0),
+        ("m!sleep > BLOCKED_TIME", 29.0),
+        ("m!sleep > READIED_TIME", 5.0),
+        ("m!spin > READIED_TIME", 2.0),
+    ];
+    assert_eq!(stacks_of(&read(text.concat()), &ViewKind::ThreadTime), weights(expected));
+}
+
+#[test]
+fn without_switches_in_waits_and_cpu_time_still_add_up_to_wall_time() {
+    let text = [
+        switch(1, 0, 'S', 0, "sleep"),
+        tick(1, 8),
+        tick(1, 9),
+        switch(1, 10, 'S', 0, "read"),
+        switch(1, 30, 'X', 0, "exit"),
+    ];
+    let expected =
+        [("m!sleep > BLOCKED_TIME", 8.0), ("m!work > CPU_TIME", 2.0), ("m!read > BLOCKED_TIME", 20.0)];
+    assert_eq!(stacks_of(&read(text.concat()), &ViewKind::ThreadTime), weights(expected));
+}

@@ -1,0 +1,75 @@
+//! A file as people save, pack and repack it gives the clean file's result.
+
+use std::io::{Cursor, Read};
+
+use perfbridge_formats::Format;
+
+use crate::support::{SCRIPT, gzipped, notes, read, refusal, rooted, texts, written, zipped};
+
+#[test]
+fn line_ends_encodings_and_packing_change_nothing() {
+    for text in texts() {
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let variants = [
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            windows.into_bytes(),
+            format!("\n\n{text}\n\n").into_bytes(),
+            text.trim_end().into(),
+            gzipped(text.as_bytes()),
+            zipped(&[("README", b"Taken on Monday."), ("run/CAPTURE.TXT", &gzipped(text.as_bytes()))]),
+        ];
+        let clean = rooted(&read(&text));
+        for (index, variant) in variants.iter().enumerate() {
+            let trace = read(variant);
+            assert_eq!(
+                (rooted(&trace), notes(&trace)),
+                (clean.clone(), String::new()),
+                "variant {index} of {text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn comments_and_decimal_commas_change_nothing() {
+    let text =
+        format!("# ========\n# captured on : Mon\n# hostname : web-1\n#\n{}", SCRIPT.replace("100.", "100,"));
+    let trace = read(text);
+    assert_eq!(trace.views, read(SCRIPT).views);
+    assert_eq!(trace.captures.rows()[0].host.as_deref(), Some("web-1"));
+    assert_eq!(rooted(&read("# from a script\na;b 1\n")), rooted(&read("a;b 1\n")));
+}
+
+#[test]
+fn an_archive_may_be_unpacked_and_zipped_again() {
+    let mut zip = zip::ZipArchive::new(Cursor::new(written(&read(SCRIPT), Format::Archive).0)).unwrap();
+    let mut files = vec![("__MACOSX/._perf.data.txt".to_owned(), b"litter".to_vec())];
+    for index in (0..zip.len()).rev() {
+        let (mut file, mut content) = (zip.by_index(index).unwrap(), Vec::new());
+        file.read_to_end(&mut content).unwrap();
+        files.push((
+            format!("Desktop/{}", String::from_utf8_lossy(file.name_raw())).replace('/', "\\"),
+            content,
+        ));
+    }
+    let files: Vec<_> = files.iter().map(|(name, content)| (name.as_str(), content.as_slice())).collect();
+    assert_eq!(rooted(&read(zipped(&files))), rooted(&read(SCRIPT)));
+}
+
+#[test]
+fn what_is_no_capture_is_told_apart() {
+    let two = zipped(&[("a.folded", b"a;b 1\n"), ("b.folded", b"a;b 1\n")]);
+    let cases: [(&[u8], &str); 7] = [
+        (b"", "it is empty"),
+        (b"Dear all,\nhere is the trace.\n", "\"Dear all,\", is in no known format"),
+        (b"\x7fELF\x02\x01\x01\0\0\0", "binary data"),
+        (b"{\"name\": 1}", "neither speedscope's nor PerfView's"),
+        (b"\xfd7zXZ\0", "unpack it first"),
+        (b"# ========\n# captured on : Mon\n", "holds no events"),
+        (&two, "several captures, such as a.folded and b.folded"),
+    ];
+    for (bytes, cause) in cases {
+        assert!(refusal(bytes).contains(cause), "{}", refusal(bytes));
+    }
+}
