@@ -5,6 +5,7 @@ pub(crate) mod containers;
 mod files;
 pub(crate) mod proc;
 pub(crate) mod root;
+pub(crate) mod sleepers;
 
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};

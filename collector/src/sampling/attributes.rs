@@ -1,4 +1,4 @@
-//! What is asked of the kernel. Every event has the same record layout, so one decoder serves them all.
+//! What is asked of the kernel. The events that share a ring have the same record layout.
 
 use linux_perf_event_reader::{
     BranchSampleFormat, Endianness, ReadFormat, RecordIdParseInfo, RecordParseInfo, SampleFormat,
@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use perf_event_open_sys::bindings as perf;
 use perfbridge_replay::Architecture;
 
+use super::Plan;
 use crate::sys::{Attributes, Observed, PerfEvent};
 
 const SAMPLE_FORMAT: SampleFormat = SampleFormat::IDENTIFIER
@@ -17,6 +18,13 @@ const SAMPLE_FORMAT: SampleFormat = SampleFormat::IDENTIFIER
     .union(SampleFormat::CALLCHAIN)
     .union(SampleFormat::REGS_USER)
     .union(SampleFormat::STACK_USER);
+
+/// Asked for its period, a software event with a fixed one would sample every occurrence instead.
+const SWITCH_STACK_FORMAT: SampleFormat = SAMPLE_FORMAT.difference(SampleFormat::PERIOD);
+
+pub(super) fn switch_stack_layout() -> RecordParseInfo {
+    RecordParseInfo { sample_format: SWITCH_STACK_FORMAT, ..layout() }
+}
 
 /// Where [`SAMPLE_FORMAT`] puts things.
 pub(super) fn layout() -> RecordParseInfo {
@@ -86,19 +94,46 @@ pub(super) fn ring_owner(wake_at: u32, abilities: Abilities) -> Attributes {
     attributes
 }
 
-/// Samples each `period` nanoseconds of CPU time, and reports what processes map, start and end.
-pub(super) fn cpu_clock(period: u64, stack_size: u32, abilities: Abilities) -> Attributes {
-    let mut attributes = software(perf::PERF_COUNT_SW_CPU_CLOCK, abilities);
-    attributes.sample_period = period;
+fn with_stacks(config: u32, stack_size: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = software(config, abilities);
     attributes.sample_type = SAMPLE_FORMAT.bits();
     attributes.sample_regs_user = Architecture::NATIVE.perf_register_mask();
     attributes.sample_stack_user = stack_size;
     attributes.set_sample_id_all(1);
+    attributes
+}
+
+/// Samples CPU time, and reports what processes map, start and end; for thread time, also every switch.
+pub(super) fn cpu_clock(plan: Plan, stack_size: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = with_stacks(perf::PERF_COUNT_SW_CPU_CLOCK, stack_size, abilities);
+    attributes.sample_period = plan.period;
     attributes.set_exclude_idle(1);
     attributes.set_mmap(1);
     attributes.set_mmap2(1);
     attributes.set_comm(1);
     attributes.set_comm_exec(1);
     attributes.set_task(1);
+    attributes.set_context_switch(plan.thread_time.into());
+    attributes
+}
+
+/// Samples one context switch in `period`, with the stack of the thread that leaves.
+pub(super) fn switch_stacks(period: u64, stack_size: u32, abilities: Abilities) -> Attributes {
+    let mut attributes = with_stacks(perf::PERF_COUNT_SW_CONTEXT_SWITCHES, stack_size, abilities);
+    attributes.sample_type = SWITCH_STACK_FORMAT.bits();
+    attributes.sample_period = period;
+    attributes
+}
+
+/// Samples an event of perf's type and config. The kernel varies the period to give `frequency` samples a second.
+pub(super) fn counted(
+    (type_, config): (u32, u32),
+    frequency: u64,
+    stack_size: u32,
+    abilities: Abilities,
+) -> Attributes {
+    let mut attributes = Attributes { type_, ..with_stacks(config, stack_size, abilities) };
+    attributes.set_freq(1);
+    attributes.sample_freq = frequency;
     attributes
 }

@@ -17,13 +17,17 @@ use linux_perf_event_reader::{RawData, RawEventRecord, RecordParseInfo, RecordTy
 use nix::poll::{PollFd, PollFlags, poll};
 use perfbridge_replay::{Architecture, Decoder, Record, RecordKind};
 
-use super::attributes;
+use super::pace::Allowance;
+use super::{attributes, switches};
 use crate::clock::Clock;
 use crate::sys::{self, RecordBytes, Ring};
 
 /// Rings are emptied at least this often, so that a new process is met while it still runs.
 const INTERVAL_MS: u8 = 50;
+
+/// A batch ends at this many records, among which a switch is so slight that it counts as a sixteenth.
 const BATCH_LENGTH: usize = 64;
+const SWITCHES_PER_RECORD: usize = 16;
 const MAX_BATCHES: usize = 256;
 
 /// Past this many bytes of stack copies on their way, further samples go without.
@@ -36,7 +40,10 @@ pub(crate) struct Batch {
     pub(crate) records: Vec<Record>,
     /// How many samples lost their stack copy because the reader is behind.
     pub(crate) stripped: u64,
+    /// Every record from before this time is in this batch or an earlier one.
+    pub(crate) horizon: u64,
     stack_bytes: usize,
+    switches: usize,
 }
 
 /// The reading end. The thread ends when this is stopped or dropped.
@@ -47,14 +54,17 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    pub(super) fn start(rings: Vec<Ring>) -> Result<Self> {
+    /// The rings past the first `cpu_count` hold the stacks of switches, of which `switch_stacks` are passed on.
+    pub(super) fn start(rings: Vec<Ring>, cpu_count: usize, switch_stacks: Allowance) -> Result<Self> {
         let (sender, batches) = crossbeam_channel::bounded(MAX_BATCHES);
         let (stop, keep_running) = std::io::pipe().context("cannot make a pipe")?;
         let backlog = Arc::default();
         let max_backlog = MAX_BACKLOG.min(BACKLOG_PER_CPU * rings.len());
         let drainer = Drainer {
             rings,
-            layout: attributes::layout(),
+            cpu_count,
+            layouts: [attributes::layout(), attributes::switch_stack_layout()],
+            switch_stacks,
             sender,
             backlog: Arc::clone(&backlog),
             max_backlog,
@@ -84,7 +94,9 @@ impl Drain {
 
 struct Drainer {
     rings: Vec<Ring>,
-    layout: RecordParseInfo,
+    cpu_count: usize,
+    layouts: [RecordParseInfo; 2],
+    switch_stacks: Allowance,
     sender: Sender<Batch>,
     backlog: Arc<AtomicUsize>,
     max_backlog: usize,
@@ -110,18 +122,37 @@ impl Drainer {
         let mut oldest: BinaryHeap<_> =
             (0..self.rings.len()).filter_map(|ring| self.due(ring, limit)).collect();
         let mut batch = Batch::default();
-        while let Some(Reverse((_, ring))) = oldest.pop() {
-            let decoder = Decoder { architecture: Some(Architecture::NATIVE) };
-            if let Some(Ok(Some(record))) = self.peek(ring).map(|raw| decoder.decode(&raw)) {
+        while let Some(Reverse((time, ring))) = oldest.pop() {
+            batch.horizon = time;
+            if let Some(record) = self.decode(ring, time) {
                 self.add(record, &mut batch);
             }
             self.rings[ring].pop();
             oldest.extend(self.due(ring, limit));
-            if batch.records.len() == BATCH_LENGTH {
+            if batch.records.len() - batch.switches + batch.switches / SWITCHES_PER_RECORD >= BATCH_LENGTH {
                 self.sender.send(std::mem::take(&mut batch))?;
             }
         }
+        if limit != u64::MAX {
+            batch.horizon = limit;
+        }
         self.sender.send(batch)
+    }
+
+    /// The ring's oldest record, which is from `time`, if it is of use.
+    fn decode(&mut self, ring: usize, time: u64) -> Option<Record> {
+        let holds_switch_stacks = ring >= self.cpu_count;
+        if holds_switch_stacks && !self.switch_stacks.take(time, 1.0) {
+            return None;
+        }
+        let record =
+            Decoder { architecture: Some(Architecture::NATIVE) }.decode(&self.peek(ring)?).ok()??;
+        if !holds_switch_stacks {
+            return Some(record);
+        }
+        // A lost stack is no lost time, and an idle CPU is no thread.
+        let is_stack = matches!(record.kind, RecordKind::Sample(_)) && record.task.is_visible();
+        is_stack.then_some(Record { event: switches::EVENT, ..record })
     }
 
     fn add(&self, mut record: Record, batch: &mut Batch) {
@@ -133,6 +164,7 @@ impl Drainer {
             batch.stack_bytes += sample.stack.len();
             self.backlog.fetch_add(sample.stack.len(), Ordering::Relaxed);
         }
+        batch.switches += usize::from(matches!(record.kind, RecordKind::Switch(_)));
         batch.records.push(record);
     }
 
@@ -145,6 +177,11 @@ impl Drainer {
     fn peek(&self, ring: usize) -> Option<RawEventRecord<'_>> {
         let RecordBytes { kind, misc, body } = self.rings[ring].peek()?;
         let data = if body.1.is_empty() { RawData::Single(body.0) } else { RawData::Split(body.0, body.1) };
-        Some(RawEventRecord::new(RecordType(kind), misc, data, self.layout))
+        Some(RawEventRecord::new(
+            RecordType(kind),
+            misc,
+            data,
+            self.layouts[usize::from(ring >= self.cpu_count)],
+        ))
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Source;
 
-/// Binds each thread, on each CPU, to the first event that reports it.
+/// Binds each thread, on each CPU and for each view, to the first event that reports it.
 #[derive(Default)]
 pub(super) struct Duplicates {
     by_thread: FxHashMap<u32, Vec<(Source, u64)>>,
@@ -39,7 +39,7 @@ mod tests {
         let mut duplicates = Duplicates::default();
         let mut accepts = |event, cpu, kind| {
             let record = Record { time: 0, event, task, cpu: Some(cpu), kind };
-            duplicates.is_first_copy(&record, Source { cpu, is_fallback: false })
+            duplicates.is_first_copy(&record, Source { cpu, view: 0, is_fallback: false })
         };
         let sample = || RecordKind::Sample(Box::default());
         assert!(accepts(10, 0, sample()));

@@ -1,27 +1,37 @@
 //! Opens the perf events, and keeps their records flowing.
 
 mod attributes;
+mod counted;
 mod drain;
 mod duplicates;
 mod overload;
+mod pace;
 mod refusal;
 mod rings;
+mod switches;
 mod trial;
 
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
-use perfbridge_replay::{Record, RecordKind};
+use perfbridge_replay::{Record, RecordKind, Switch};
+use perfbridge_trace::{Unit, ViewKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::attributes::Abilities;
+use self::counted::Counted;
 pub(crate) use self::drain::{Batch, Drain};
 use self::duplicates::Duplicates;
 use self::overload::Overload;
+use self::switches::SwitchStacks;
 use crate::machine::cgroup::Cgroup;
 use crate::machine::proc;
 use crate::sys::{Attributes, Observed, PerfEvent};
+
+/// Places among the [`Sampler::views`].
+pub(crate) const CPU_VIEW: u64 = 0;
+pub(crate) const THREAD_TIME_VIEW: u64 = 1;
 
 /// What to sample, and how much of it.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +45,12 @@ pub(crate) struct Plan {
     pub(crate) thread_time: bool,
     pub(crate) page_faults: bool,
     pub(crate) hw_events: bool,
+}
+
+impl Plan {
+    fn frequency(self) -> u64 {
+        1_000_000_000 / self.period
+    }
 }
 
 /// Whom to sample.
@@ -52,8 +68,18 @@ pub(crate) enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Source {
     cpu: u16,
+    view: u64,
     /// It was opened to replace an event whose samples were too large to keep up with.
     is_fallback: bool,
+}
+
+/// Which events to open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    All,
+    /// The kernel starts them when the thread or its child runs another program.
+    AllFromExec,
+    SwitchStacks,
 }
 
 pub(crate) struct Sampler {
@@ -63,6 +89,10 @@ pub(crate) struct Sampler {
     ring_owners: Vec<(u16, PerfEvent)>,
     ring_size: usize,
     events: Vec<PerfEvent>,
+    counted: Vec<Counted>,
+    /// Which of the counted events this machine lacks.
+    counted_note: Option<String>,
+    switch_stacks: Option<SwitchStacks>,
     sources: FxHashMap<u64, Source>,
     duplicates: Duplicates,
     overload: Overload,
@@ -75,14 +105,23 @@ impl Sampler {
     pub(crate) fn new(plan: Plan) -> Result<(Self, Drain)> {
         let cpus = proc::online_cpus();
         let abilities = Abilities::probe(cpus[0]).map_err(refusal::explain)?;
-        let (rings, ring_size) = rings::map(&cpus, plan, abilities)?;
+        let (counted, counted_note) = counted::available(plan, abilities, cpus[0]);
+        let plan = Plan { hw_events: counted.len() > usize::from(plan.page_faults), ..plan };
+        // A switch happens in the kernel, so only who may sample that gets its stack.
+        let has_switch_stacks = plan.thread_time && abilities.samples_kernel;
+        let (rings, ring_size) =
+            rings::map(&cpus.repeat(1 + usize::from(has_switch_stacks)), plan, abilities)?;
         let owners = rings.iter().map(|ring| ring.event().try_clone()).collect::<Result<Vec<_>, _>>();
-        let owners = owners.map_err(|_| refusal::explain(Errno::EMFILE))?;
+        let mut owners = owners.map_err(|_| refusal::explain(Errno::EMFILE))?;
+        let drain = Drain::start(rings, cpus.len(), switches::allowance(plan, cpus.len()))?;
         let sampler = Self {
             plan,
             abilities,
             ring_size,
             events: Vec::new(),
+            counted,
+            counted_note,
+            switch_stacks: has_switch_stacks.then(|| SwitchStacks::new(owners.split_off(cpus.len()), plan)),
             sources: FxHashMap::default(),
             duplicates: Duplicates::default(),
             overload: Overload::new(cpus.len()),
@@ -90,18 +129,29 @@ impl Sampler {
             lost_by_closed_events: 0,
             ring_owners: cpus.into_iter().zip(owners).collect(),
         };
-        Ok((sampler, Drain::start(rings)?))
+        Ok((sampler, drain))
+    }
+
+    /// What the samples measure. [`accept`](Self::accept) gives each its place in this list.
+    pub(crate) fn views(&self) -> impl Iterator<Item = (ViewKind, Unit)> {
+        let timed = [Some(ViewKind::Cpu), self.plan.thread_time.then_some(ViewKind::ThreadTime)];
+        let counted = self.counted.iter().map(|counted| (counted.view.clone(), Unit::Events));
+        timed.into_iter().flatten().map(|view| (view, Unit::Nanoseconds)).chain(counted)
     }
 
     /// Opens events for `scope`, which stay off until [`enable`](Self::enable).
     pub(crate) fn observe(&mut self, scope: &Scope) -> Result<()> {
+        self.open_for(Opening::All, scope)
+    }
+
+    fn open_for(&mut self, opening: Opening, scope: &Scope) -> Result<()> {
         match scope {
-            Scope::Everything => self.open(self.attributes(), Observed::Everyone).map_err(refusal::explain),
-            Scope::Cgroup(cgroup) => self
-                .open(self.attributes(), Observed::Cgroup(cgroup.descriptor()))
-                .map_err(refusal::explain_for_cgroup),
+            Scope::Everything => self.open(opening, Observed::Everyone).map_err(refusal::explain),
+            Scope::Cgroup(cgroup) => {
+                self.open(opening, Observed::Cgroup(cgroup.descriptor())).map_err(refusal::explain_for_cgroup)
+            }
             Scope::Processes(pids) => pids.iter().try_for_each(|&pid| {
-                self.observe_process(pid)
+                self.observe_process(opening, pid)
                     .map_err(refusal::explain)
                     .with_context(|| format!("cannot sample process {pid}"))
             }),
@@ -110,10 +160,8 @@ impl Sampler {
 
     /// A new thread inherits its creator's events, but only if they were open by then: so list the threads
     /// until none is new. One that gets events both ways is sorted out by [`Duplicates`].
-    fn observe_process(&mut self, pid: u32) -> Result<(), Errno> {
+    fn observe_process(&mut self, opening: Opening, pid: u32) -> Result<(), Errno> {
         const MAX_ROUNDS: usize = 5;
-        let mut attributes = self.attributes();
-        attributes.set_inherit(1);
         let mut seen = FxHashSet::default();
         for _ in 0..MAX_ROUNDS {
             let new: Vec<u32> = proc::threads(pid).into_iter().filter(|&tid| seen.insert(tid)).collect();
@@ -121,7 +169,7 @@ impl Sampler {
                 break;
             }
             for tid in new {
-                match self.open(attributes, Observed::Thread(tid)) {
+                match self.open(opening, Observed::Thread(tid)) {
                     Ok(()) | Err(Errno::ESRCH) => {}
                     Err(error) => return Err(error),
                 }
@@ -135,34 +183,49 @@ impl Sampler {
     /// It inherits events from a thread made for the purpose, and the kernel switches them on at `exec`. So it
     /// never waits for the collector, and no other child of the collector is sampled.
     pub(crate) fn launch(&mut self, command: &mut Command) -> Result<std::io::Result<Child>> {
-        let mut attributes = self.attributes();
-        attributes.set_inherit(1);
-        attributes.set_enable_on_exec(1);
         let spawn = || {
-            self.open(attributes, Observed::Thread(nix::unistd::gettid().as_raw().cast_unsigned()))?;
+            self.open(
+                Opening::AllFromExec,
+                Observed::Thread(nix::unistd::gettid().as_raw().cast_unsigned()),
+            )?;
             Ok(command.spawn())
         };
         let result = std::thread::scope(|scope| scope.spawn(spawn).join());
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(refusal::explain)
     }
 
-    fn attributes(&self) -> Attributes {
-        let stack_size = if self.has_fallen_back { 0 } else { self.plan.stack_size };
-        attributes::cpu_clock(self.plan.period, stack_size, self.abilities)
-    }
-
-    fn open(&mut self, attributes: Attributes, observed: Observed) -> Result<(), Errno> {
-        for (cpu, owner) in &self.ring_owners {
-            let event = PerfEvent::open(attributes, observed, *cpu)?;
-            event.write_to(owner)?;
-            self.sources.insert(event.id()?, Source { cpu: *cpu, is_fallback: self.has_fallen_back });
-            self.events.push(event);
+    fn open(&mut self, opening: Opening, observed: Observed) -> Result<(), Errno> {
+        let (abilities, is_fallback) = (self.abilities, self.has_fallen_back);
+        let stack_size = if is_fallback { 0 } else { self.plan.stack_size };
+        let open = |mut attributes: Attributes, cpu| {
+            attributes.set_inherit(matches!(observed, Observed::Thread(_)).into());
+            attributes.set_enable_on_exec((opening == Opening::AllFromExec).into());
+            PerfEvent::open(attributes, observed, cpu)
+        };
+        for (place, &(cpu, ref owner)) in self.ring_owners.iter().enumerate() {
+            let clock = (CPU_VIEW, attributes::cpu_clock(self.plan, stack_size, abilities));
+            let counted = self.counted.iter().map(|counted| counted.attributes(stack_size, abilities));
+            let all = [clock].into_iter().chain((1 + u64::from(self.plan.thread_time)..).zip(counted));
+            for (view, attributes) in all.filter(|_| opening != Opening::SwitchStacks) {
+                let event = match open(attributes, cpu) {
+                    // A processor with two kinds of core may count on only one of them.
+                    Err(Errno::ENOENT) if view != CPU_VIEW => continue,
+                    event => event?,
+                };
+                event.write_to(owner)?;
+                self.sources.insert(event.id()?, Source { cpu, view, is_fallback });
+                self.events.push(event);
+            }
+            if let Some(stacks) = &mut self.switch_stacks {
+                stacks.add(open(stacks.attributes(stack_size, abilities), cpu)?, place)?;
+            }
         }
         Ok(())
     }
 
     pub(crate) fn enable(&self) -> Result<()> {
-        self.events.iter().try_for_each(PerfEvent::enable).context("cannot start the perf events")
+        let mut all = self.events.iter().chain(self.switch_stacks.iter().flat_map(|stacks| &stacks.events));
+        all.try_for_each(PerfEvent::enable).context("cannot start the perf events")
     }
 
     /// Stops sampling, and returns the kernel's own count of lost records where it keeps one. That includes
@@ -170,6 +233,7 @@ impl Sampler {
     pub(crate) fn disable(&mut self) -> u64 {
         let events = std::mem::take(&mut self.events);
         self.close(events);
+        self.switch_stacks.iter_mut().for_each(|stacks| stacks.events.clear());
         self.lost_by_closed_events
     }
 
@@ -181,17 +245,25 @@ impl Sampler {
         self.lost_by_closed_events += events.iter().filter_map(|event| event.lost().ok()).sum::<u64>();
     }
 
-    /// Whether `record` should be used, rather than being a second copy.
-    pub(crate) fn accepts(&mut self, record: &Record) -> bool {
+    /// `None` if `record` is a second copy. Otherwise its event is now its place among the [`views`](Self::views),
+    /// and the result says whether it is a sample that lacks the stack copy that was asked for.
+    pub(crate) fn accept(&mut self, record: &mut Record) -> Option<bool> {
         self.overload.observe(record);
+        let is_sample = matches!(record.kind, RecordKind::Sample(_));
+        if is_sample && record.event == switches::EVENT {
+            record.event = THREAD_TIME_VIEW;
+            return Some(self.has_fallen_back);
+        }
         let is_per_event = !matches!(record.kind, RecordKind::Lost(_));
-        let source = self.sources.get(&record.event).filter(|_| is_per_event);
-        source.is_none_or(|&source| self.duplicates.is_first_copy(record, source))
-    }
-
-    /// Whether the samples of `event` lack the stack copy that was asked for.
-    pub(crate) fn is_fallback(&self, event: u64) -> bool {
-        self.sources.get(&event).is_some_and(|source| source.is_fallback)
+        let Some(&source) = self.sources.get(&record.event).filter(|_| is_per_event) else {
+            return (!is_sample).then_some(false);
+        };
+        self.duplicates.is_first_copy(record, source).then_some(())?;
+        if let (Some(stacks), RecordKind::Switch(switch)) = (&mut self.switch_stacks, &record.kind) {
+            stacks.pace.switches += u64::from(*switch != Switch::In);
+        }
+        record.event = source.view;
+        Some(is_sample && source.is_fallback)
     }
 
     /// Whether samples keep getting lost, and smaller ones would help.
@@ -206,6 +278,7 @@ impl Sampler {
     pub(crate) fn fall_back(&mut self, scope: &Scope) -> Result<()> {
         self.has_fallen_back = true;
         let old = std::mem::take(&mut self.events);
+        self.switch_stacks.iter_mut().for_each(|stacks| stacks.events.clear());
         if self.observe(scope).is_err() {
             // Without descriptors for both sets, losing some samples beats losing all.
             self.events = old;
@@ -222,7 +295,8 @@ impl Sampler {
         });
         let losses =
             (lost > 0 || self.has_fallen_back).then(|| rings::cure_for_losses(self.ring_size, self.plan));
-        kernel.into_iter().chain(losses).collect()
+        let switches = self.switch_stacks.as_ref().and_then(SwitchStacks::note);
+        [kernel, losses, switches, self.counted_note.clone()].into_iter().flatten().collect()
     }
 
     pub(crate) fn cpu_count(&self) -> usize {

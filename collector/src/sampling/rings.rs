@@ -14,6 +14,9 @@ const BASE_RECORD_SIZE: u64 = 600;
 /// How long the reader may be kept from a CPU before records are lost.
 const SLACK: u64 = 120_000_000;
 
+/// The two records of each switch in that time, at 150,000 switches a second.
+const SWITCH_RECORDS_SIZE: u64 = 2 << 20;
+
 pub(super) const LOCKED_MEMORY_CURE: &str =
     "Allow more locked memory: `--cap-add IPC_LOCK` in Docker, or a higher `ulimit -l`.";
 
@@ -22,7 +25,11 @@ fn record_size(plan: Plan) -> u64 {
 }
 
 pub(super) fn wanted_size(plan: Plan) -> usize {
-    let by_rate = (record_size(plan) * (SLACK / plan.period)).clamp(512 << 10, 16 << 20) as usize;
+    let events = 1 + u64::from(plan.page_faults) + 4 * u64::from(plan.hw_events);
+    let switches = if plan.thread_time { SWITCH_RECORDS_SIZE } else { 0 };
+    let by_rate = (record_size(plan) * (SLACK / plan.period) * events)
+        .max(switches)
+        .clamp(512 << 10, 16 << 20) as usize;
     plan.ring_size.unwrap_or(by_rate).max(procfs::page_size() as usize).next_power_of_two()
 }
 
@@ -31,7 +38,7 @@ pub(super) fn holds_copies(size: usize, plan: Plan) -> bool {
     plan.stack_size == 0 || size as u64 >= 3 * record_size(plan)
 }
 
-/// A ring for each CPU, and their size: the wanted one, halved until the kernel grants them all.
+/// A ring for each entry of `cpus`, and their size: the wanted one, halved until the kernel grants them all.
 pub(super) fn map(cpus: &[u16], plan: Plan, abilities: Abilities) -> Result<(Vec<Ring>, usize)> {
     let mut size = wanted_size(plan);
     loop {

@@ -5,13 +5,13 @@ mod naming;
 mod recorder;
 mod signals;
 mod status;
+mod waiting;
 
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use perfbridge_replay::RecordKind;
 
 use self::recorder::Recorder;
 pub(crate) use self::signals::StopSignals;
@@ -57,7 +57,7 @@ pub(crate) fn record(
     let (sampler, drain) = Sampler::new(args.sampling.plan())?;
     let cannot_write =
         |error: io::Error| anyhow!("cannot write to {spool}: {error}. {}", spool::cure(&error));
-    let recorder = Recorder::new(args, facts::capture(sampler.cpu_count()), spool).map_err(cannot_write)?;
+    let recorder = Recorder::new(args, &sampler, spool).map_err(cannot_write)?;
     let mut session = Session {
         args,
         target,
@@ -123,6 +123,7 @@ impl Session<'_> {
             (self.launched, self.recorder.runtimes.event_folder) = (Some(launched), event_folder);
         } else {
             self.sampler.enable()?;
+            self.recorder.meet_threads();
         }
         let whom = &self.target;
         console::say(match self.args.duration {
@@ -149,7 +150,8 @@ impl Session<'_> {
                 next_tick = elapsed + TICK;
                 self.recorder.hear_runtimes(self.clock.now())?;
                 self.recorder.read_counters(self.elapsed().as_nanos() as u64, false);
-                self.fall_back_if_overloaded();
+                self.recorder.look_at_sleepers();
+                self.adapt_to_load();
                 status.show(
                     elapsed,
                     self.recorder.samples.count,
@@ -181,28 +183,29 @@ impl Session<'_> {
 
     fn take(&mut self, batch: Batch) {
         let mut degraded = batch.stripped;
-        for record in batch.records {
-            if self.sampler.accepts(&record) {
-                let is_sample = matches!(record.kind, RecordKind::Sample(_));
-                degraded += u64::from(is_sample && self.sampler.is_fallback(record.event));
+        for mut record in batch.records {
+            if let Some(is_degraded) = self.sampler.accept(&mut record) {
+                degraded += u64::from(is_degraded);
                 self.recorder.apply(record);
             }
         }
+        self.recorder.waiting.iter_mut().for_each(|waiting| waiting.reach(batch.horizon));
         self.recorder.replay.quality().degraded_samples += degraded;
         self.recorder.log_samples();
     }
 
-    fn fall_back_if_overloaded(&mut self) {
+    fn adapt_to_load(&mut self) {
+        let scope = || match self.target.scope() {
+            None | Some(Scope::Processes(_)) => Scope::Processes(self.recorder.replay.live_pids().collect()),
+            Some(scope) => scope,
+        };
+        self.sampler.pace_switch_stacks(self.clock.now(), scope);
         if self.sampler.should_fall_back() {
-            let scope = match self.target.scope() {
-                None | Some(Scope::Processes(_)) => {
-                    Scope::Processes(self.recorder.replay.live_pids().collect())
-                }
-                Some(scope) => scope,
-            };
-            if let Err(error) = self.sampler.fall_back(&scope) {
+            if let Err(error) = self.sampler.fall_back(&scope()) {
                 self.recorder.note(format!("Sampling stopped early: {error:#}."));
             }
+            let now = self.elapsed().as_nanos() as u64;
+            self.recorder.waiting.iter_mut().for_each(|waiting| waiting.threads.add_gap(now));
         }
     }
 
@@ -218,7 +221,7 @@ impl Session<'_> {
         if let Some(launched) = self.launched.as_mut().filter(|_| self.signals.is_ctrl_c()) {
             launched.allow_to_exit();
         }
-        let settled = self.recorder.settle();
+        let settled = self.recorder.settle(duration.as_nanos() as u64);
         let quality = self.recorder.replay.quality();
         quality.lost_samples = quality.lost_samples.max(lost);
         let quality = *quality;

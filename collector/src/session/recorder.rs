@@ -4,15 +4,17 @@ use std::io;
 use std::sync::Arc;
 
 use perfbridge_replay::{Change, Record, Replay};
-use perfbridge_trace::{Capture, Trace, Unit, ViewKind};
+use perfbridge_trace::{Trace, Unit, ViewKind};
 
 use super::facts;
 use super::naming::Naming;
+use super::waiting::Waiting;
 use crate::cli::CaptureArgs;
 use crate::counters::{Counters, Reading};
 use crate::dotnet::Runtimes;
 use crate::generated::GeneratedCode;
 use crate::machine::{LiveMachine, ModuleFiles};
+use crate::sampling::Sampler;
 use crate::spool::{Entry, Journal, SampleLog, Spool, Spooled};
 use crate::targets::Denials;
 
@@ -25,15 +27,18 @@ pub(super) struct Recorder<'a> {
     journal: Journal,
     naming: Naming,
     counters: Counters,
+    pub(super) waiting: Option<Waiting>,
     denials: Denials,
 }
 
 impl<'a> Recorder<'a> {
-    pub(super) fn new(args: &CaptureArgs, capture: Capture, spool: &'a Spool) -> io::Result<Self> {
+    pub(super) fn new(args: &CaptureArgs, sampler: &Sampler, spool: &'a Spool) -> io::Result<Self> {
         let machine = LiveMachine::default();
-        let mut replay = Replay::new(capture, facts::replay_settings());
+        let mut replay = Replay::new(facts::capture(sampler.cpu_count()), facts::replay_settings());
+        sampler.views().for_each(|(kind, unit)| _ = replay.trace.view_mut(kind, unit));
         replay.trace.view_mut(ViewKind::Cpu, Unit::Nanoseconds).period = Some(args.sampling.plan().period);
         Ok(Self {
+            waiting: args.sampling.plan().thread_time.then(|| Waiting::new(&mut replay)),
             replay,
             runtimes: Runtimes::new(spool, args.enable_perf_map),
             samples: SampleLog::create(spool)?,
@@ -62,7 +67,10 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn apply(&mut self, record: Record) {
-        self.replay.apply(record, &mut self.machine);
+        match &mut self.waiting {
+            Some(waiting) => waiting.threads.apply(record, &mut self.replay, &mut self.machine),
+            None => self.replay.apply(record, &mut self.machine),
+        }
         // A change names its process by pid, which holds only until the next record.
         self.follow_changes();
     }
@@ -76,6 +84,22 @@ impl<'a> Recorder<'a> {
         self.runtimes.poll(&mut self.replay, &mut self.journal)?;
         self.replay.retry_waiting(now, &mut self.machine);
         Ok(())
+    }
+
+    /// For thread time, lists the threads, of which no record may ever tell. The events must be on by now.
+    pub(super) fn meet_threads(&mut self) {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.begin(&mut self.replay, &mut self.machine);
+            self.follow_changes();
+        }
+    }
+
+    /// For thread time, gives a stack to the long waits that have none.
+    pub(super) fn look_at_sleepers(&mut self) {
+        if let Some(waiting) = &mut self.waiting {
+            waiting.look_at_sleepers(&mut self.replay, &mut self.machine);
+            self.follow_changes();
+        }
     }
 
     /// Has the process's counters read even if it is never sampled.
@@ -96,10 +120,19 @@ impl<'a> Recorder<'a> {
     /// Moves the samples whose stacks are final to the log.
     pub(super) fn log_samples(&mut self) {
         while let Some(walked) = self.replay.next_sample() {
+            let Some(walked) = Waiting::take(self.waiting.as_mut(), walked) else { continue };
             let weight = walked.period.unwrap_or(0);
-            let sample =
-                Spooled { view: 0, time: walked.time, weight, thread: walked.thread, cpu: walked.cpu };
+            let sample = Spooled {
+                view: walked.event as u8,
+                time: walked.time,
+                weight,
+                thread: walked.thread,
+                cpu: walked.cpu,
+            };
             self.samples.add(sample, walked.frames);
+        }
+        if let Some(waiting) = &mut self.waiting {
+            waiting.log(&self.replay, &mut self.samples);
         }
     }
 
@@ -119,9 +152,11 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes the runtimes' last words, after the last record.
-    pub(super) fn settle(&mut self) -> io::Result<()> {
+    pub(super) fn settle(&mut self, duration: u64) -> io::Result<()> {
         let heard = self.runtimes.finish(&mut self.replay, &mut self.journal);
         self.replay.stop_waiting(None, &mut self.machine);
+        self.log_samples();
+        self.waiting.iter_mut().for_each(|waiting| waiting.threads.finish(duration));
         self.follow_changes();
         heard.and(self.generated.poll(true, &self.replay.trace, &mut self.journal))
     }

@@ -6,11 +6,12 @@ use linux_perf_event_reader::constants::{
     PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_RECORD_MISC_MMAP_BUILD_ID,
 };
 use linux_perf_event_reader::{
-    CpuMode, EventRecord, Mmap2FileId, RawData, RawEventRecord, RecordType, SampleFormat, SampleRecord,
+    ContextSwitchRecord, CpuMode, EventRecord, Mmap2FileId, RawData, RawEventRecord, RecordType,
+    SampleFormat, SampleRecord, TaskWasPreempted,
 };
 use perfbridge_unwind::{Architecture, Registers};
 
-use crate::{Mapping, RawSample, Record, RecordKind, Task};
+use crate::{Mapping, RawSample, Record, RecordKind, Switch, Task};
 
 /// A record that cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +68,11 @@ impl Decoder {
             EventRecord::Exit(exit) => RecordKind::Exit(task(exit.pid, exit.tid)),
             EventRecord::Lost(lost) => RecordKind::Lost(lost.count),
             EventRecord::Throttle(_) => RecordKind::Throttled,
+            EventRecord::ContextSwitch(switch) => RecordKind::Switch(match switch {
+                ContextSwitchRecord::In { .. } => Switch::In,
+                ContextSwitchRecord::Out { preempted: TaskWasPreempted::Yes, .. } => Switch::Preempted,
+                ContextSwitchRecord::Out { .. } => Switch::Blocked,
+            }),
             _ => return Ok(None),
         };
         let common = raw.common_data()?;

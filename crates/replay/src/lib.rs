@@ -12,12 +12,14 @@ mod process;
 mod record;
 mod replay;
 mod sites;
+mod thread_time;
 mod walked;
 
 pub use decode::{DecodeError, Decoder};
 pub use images::GENERATED_CODE;
 pub use machine::{FileKey, Machine, Snapshot};
-pub use perfbridge_unwind::Architecture;
-pub use record::{Mapping, RawSample, Record, RecordKind, Task};
+pub use perfbridge_unwind::{Architecture, Registers};
+pub use record::{Mapping, RawSample, Record, RecordKind, Switch, Task};
 pub use replay::{Change, Replay, Settings};
+pub use thread_time::{Sighting, Span, ThreadTime, Unexplained};
 pub use walked::{RawFrame, Walked};

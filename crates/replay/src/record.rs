@@ -60,6 +60,19 @@ pub enum RecordKind {
     Lost(u64),
     /// The kernel paused sampling.
     Throttled,
+    /// The thread got or left a CPU.
+    Switch(Switch),
+}
+
+/// One half of a context switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Switch {
+    /// The thread got the CPU.
+    In,
+    /// It left to wait for something. Before Linux 4.17 every departure is reported as this.
+    Blocked,
+    /// It left though it could have run on.
+    Preempted,
 }
 
 /// A sample before its stack is walked.

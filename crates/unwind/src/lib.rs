@@ -9,6 +9,7 @@
 //! followed ends as [`Ending::Broken`].
 
 mod aarch64;
+mod asleep;
 mod cfi;
 mod registers;
 mod rule;

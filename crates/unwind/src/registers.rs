@@ -87,6 +87,13 @@ impl Registers {
         registers.get(architecture.stack_pointer()).is_some().then_some(registers)
     }
 
+    /// The two registers that `/proc` shows of a sleeping thread.
+    pub fn of_sleeper(architecture: Architecture, ip: u64, sp: u64) -> Self {
+        let mut registers = Self { architecture, ip, values: [0; 32], known: 0 };
+        registers.set(architecture.stack_pointer(), Some(sp));
+        registers
+    }
+
     /// The stack pointer.
     pub fn sp(&self) -> u64 {
         self.values[usize::from(self.architecture.stack_pointer())]

@@ -3,7 +3,7 @@
 use crate::cfi::{Caches, Row};
 use crate::rule::{Frameless, Step};
 use crate::stack::{StackCopy, Stuck};
-use crate::{Architecture, Registers, Rule, x86_64};
+use crate::{Architecture, Registers, Rule, asleep, x86_64};
 
 /// A copy of 64 KiB and the kernel's longest chain together hold fewer.
 const MAX_FRAMES: usize = 16_384;
@@ -105,6 +105,8 @@ impl Walker {
             return follow_chain(addresses, stack.chain_is_cut, code, frames).0;
         };
         let copy = StackCopy { base: registers.sp(), bytes: stack.bytes };
+        let completed = asleep::with_frame_pointer(registers, copy, code);
+        let registers = completed.as_ref().unwrap_or(registers);
         let mut walk =
             Walk { registers: registers.clone(), copy, caches: &mut self.caches, restores_all: false };
         let mut result = walk.run(code, frames);

@@ -1,6 +1,6 @@
 //! Walks samples, holding back those in JIT code that the runtime has not reported yet.
 
-use perfbridge_trace::{Frame, Module, ModuleKind};
+use perfbridge_trace::{Frame, Module, ModuleId, ModuleKind};
 use perfbridge_unwind::{Ending, UserStack};
 
 use super::Replay;
@@ -18,7 +18,7 @@ const START_UP_DEPTH: usize = 3;
 
 /// Samples leave in the order in which they came, so finished ones queue behind those that wait.
 pub(super) struct Queued {
-    sample: Walked,
+    pub(super) sample: Walked,
     pid: u32,
     /// What a second walk needs, while the sample waits.
     raw: Option<Box<RawSample>>,
@@ -142,11 +142,21 @@ impl Replay {
         }
     }
 
-    fn kernel_frame(&mut self, address: u64) -> RawFrame {
-        let module = *self.kernel.get_or_insert_with(|| {
+    /// The frame of a function that the kernel itself has named.
+    pub fn kernel_function(&mut self, name: &str) -> RawFrame {
+        let (module, function) = (Some(self.kernel_module()), Some(self.trace.texts.intern_ref(name)));
+        self.trace.frames.intern(Frame::Imported { module, function, tier: None }).into()
+    }
+
+    fn kernel_module(&mut self) -> ModuleId {
+        *self.kernel.get_or_insert_with(|| {
             let module = Module::new(ModuleKind::Kernel, "[kernel.kallsyms]");
             self.trace.modules.push(Module { name: "kernel.kallsyms".to_owned(), ..module })
-        });
+        })
+    }
+
+    fn kernel_frame(&mut self, address: u64) -> RawFrame {
+        let module = self.kernel_module();
         // An absolute address would give away where the kernel was loaded, and could not be named anyway.
         let address = self.settings.kernel_text.map_or(0, |text| address.wrapping_sub(text));
         self.trace.frames.intern(Frame::Address { module, address }).into()

@@ -104,6 +104,10 @@ impl CallFrameTable {
         Some(Rule(Step::Table { table: Arc::clone(self), address, row: kind }))
     }
 
+    pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
+        Some(self.entry(address)?.initial_address())
+    }
+
     fn section(&self) -> EhFrame<Bytes<'_>> {
         let mut section = EhFrame::new(&self.frames.bytes, LittleEndian);
         section.set_address_size(8);

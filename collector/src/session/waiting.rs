@@ -1,0 +1,105 @@
+//! The thread-time view of a live capture: it looks at the threads that sleep without a stack.
+
+use std::cmp::Reverse;
+
+use perfbridge_replay::{Record, RecordKind, Replay, Sighting, Task, ThreadTime, Unexplained, Walked};
+use perfbridge_trace::Frame;
+
+use crate::clock::Clock;
+use crate::machine::sleepers::{self, Seen};
+use crate::machine::{LiveMachine, proc};
+use crate::sampling::{CPU_VIEW, THREAD_TIME_VIEW};
+use crate::spool::{SampleLog, Spooled};
+
+/// Stands for the event in the sample that a look makes.
+const LOOK: u64 = u64::MAX;
+
+/// A shorter wait is likely to be over before its record has been read.
+const WORTH_A_LOOK: u64 = 20_000_000;
+
+/// Waits this long all get a look, while only the longest few of the others do.
+const LONG: u64 = 300_000_000;
+
+/// How many threads are looked at in one tick, at some 100 µs each: all told, and for waits that are not long.
+const MAX_LOOKS: (usize, usize) = (256, 4);
+
+pub(super) struct Waiting {
+    pub(super) threads: ThreadTime,
+    clock: Clock,
+    /// Every record from before this has been applied. It is on the collector's clock.
+    horizon: u64,
+}
+
+impl Waiting {
+    pub(super) fn new(replay: &mut Replay) -> Self {
+        Self { threads: ThreadTime::new(&mut replay.trace), clock: Clock::new(), horizon: 0 }
+    }
+
+    /// Lists the threads that are alive. Whichever starts later has a record.
+    pub(super) fn begin(&mut self, replay: &mut Replay, machine: &mut LiveMachine) {
+        for pid in Vec::from_iter(replay.live_pids()) {
+            proc::threads(pid)
+                .into_iter()
+                .for_each(|tid| self.threads.meet(Task { pid, tid }, replay, machine));
+        }
+    }
+
+    pub(super) fn reach(&mut self, horizon: u64) {
+        self.horizon = self.horizon.max(horizon);
+    }
+
+    /// Gives `sample` back if it belongs in a view as it is.
+    pub(super) fn take(waiting: Option<&mut Self>, sample: Walked) -> Option<Walked> {
+        let Some(Self { threads, .. }) = waiting else { return Some(sample) };
+        match sample.event {
+            LOOK => threads.add_sleeping(sample),
+            THREAD_TIME_VIEW => threads.add_leaving(sample),
+            CPU_VIEW => {
+                threads.add_running(&sample);
+                return Some(sample);
+            }
+            _ => return Some(sample),
+        }
+        None
+    }
+
+    /// Logs the time that is accounted for, once the replay's samples have been taken.
+    pub(super) fn log(&mut self, replay: &Replay, samples: &mut SampleLog) {
+        self.threads.advance(replay.oldest_queued().unwrap_or(replay.since_start(self.horizon)));
+        for span in self.threads.take_spans() {
+            let view = THREAD_TIME_VIEW as u8;
+            let sample =
+                Spooled { view, time: span.time, weight: span.length, thread: span.thread, cpu: None };
+            samples.add(sample, span.frames);
+        }
+    }
+
+    pub(super) fn look_at_sleepers(&mut self, replay: &mut Replay, machine: &mut LiveMachine) {
+        let age = |wait: &Unexplained| wait.age.unwrap_or(u64::MAX);
+        let mut waits: Vec<_> = self.threads.unexplained().filter(|wait| age(wait) >= WORTH_A_LOOK).collect();
+        waits.sort_by_key(|wait| Reverse(age(wait)));
+        waits.truncate(MAX_LOOKS.0.min(waits.partition_point(|wait| age(wait) >= LONG) + MAX_LOOKS.1));
+        for Unexplained { thread, task, .. } in waits {
+            let start = replay.since_start(self.clock.now());
+            let seen = sleepers::look_at(task);
+            let during = start..replay.since_start(self.clock.now());
+            let sighting = match seen {
+                Seen::Gone => Sighting::Gone,
+                Seen::Runnable => Sighting::Runnable,
+                Seen::Asleep { kernel_functions, user, is_kernel_thread } => {
+                    let is_broken = user.is_none() && !is_kernel_thread;
+                    let root = is_broken.then(|| replay.trace.frames.intern(Frame::Broken).into());
+                    if let Some(kind) = user.map(RecordKind::Sample) {
+                        replay.apply(
+                            Record { time: self.horizon, event: LOOK, task, cpu: None, kind },
+                            machine,
+                        );
+                    }
+                    let kernel = kernel_functions.iter().map(|name| replay.kernel_function(name));
+                    Sighting::Asleep(root.into_iter().chain(kernel).collect())
+                }
+            };
+            self.threads.add_sighting(thread, during, sighting);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Charges one thread's time to stacks, when only some stretches have one.
+//!
+//! A stretch without a stack goes to the latest one of about its length that had one. Were lengths ignored, a
+//! thousand short waits for a lock would be sampled often, and take the blame for the one long read between them.
+
+use perfbridge_trace::ThreadId;
+
+use super::Span;
+use crate::RawFrame;
+
+/// A stack stands for later stretches, and time waits for a stack, no longer than this.
+const MEMORY: u64 = 5_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Running,
+    Blocked,
+    Readied,
+}
+
+/// Stretches that may stand for each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Class(State, u32);
+
+impl Class {
+    pub(super) const RUNNING: Self = Self(State::Running, 0);
+
+    /// Waits of up to 16 µs are one class, and each next one reaches four times as far.
+    pub(super) fn of_wait(state: State, length: u64) -> Self {
+        Self(state, (length >> 12).checked_ilog(4).unwrap_or(0))
+    }
+}
+
+pub(super) struct Output {
+    /// By [`State`].
+    leaves: [RawFrame; 3],
+    pub(super) spans: Vec<Span>,
+}
+
+impl Output {
+    pub(super) fn new(leaves: [RawFrame; 3]) -> Self {
+        Self { leaves, spans: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, thread: ThreadId, state: State, time: u64, length: u64, stack: &[RawFrame]) {
+        if length > 0 {
+            let frames = [stack, &[self.leaves[state as usize]]].concat();
+            self.spans.push(Span { thread, time, length, frames });
+        }
+    }
+}
+
+struct Account {
+    class: Class,
+    stack: Option<Vec<RawFrame>>,
+    /// When it got its stack, or was opened without one.
+    since: u64,
+    /// The time that is not yet in a span, and when that began.
+    owed: u64,
+    owed_from: u64,
+}
+
+impl Account {
+    fn settle(&mut self, thread: ThreadId, output: &mut Output) {
+        let stack = self.stack.as_deref().unwrap_or_default();
+        output.add(thread, self.class.0, self.owed_from, std::mem::take(&mut self.owed), stack);
+    }
+}
+
+pub(super) struct Ledger {
+    pub(super) thread: ThreadId,
+    accounts: Vec<Account>,
+}
+
+impl Ledger {
+    pub(super) fn new(thread: ThreadId) -> Self {
+        Self { thread, accounts: Vec::new() }
+    }
+
+    pub(super) fn charge(&mut self, class: Class, time: u64, length: u64) {
+        let account = self.account(class, time);
+        if account.owed == 0 {
+            account.owed_from = time;
+        }
+        account.owed += length;
+    }
+
+    /// `stack` takes what is charged from now on, and what had no stack so far.
+    pub(super) fn restack(&mut self, class: Class, time: u64, stack: Vec<RawFrame>, output: &mut Output) {
+        let thread = self.thread;
+        let account = self.account(class, time);
+        if account.stack.is_some() {
+            account.settle(thread, output);
+        }
+        // JIT code is named by its span's time, which so must not be earlier than the stack.
+        *account = Account { class, stack: Some(stack), since: time, owed: account.owed, owed_from: time };
+    }
+
+    /// Hands on the time that has a stack, and that which has waited too long for one by `now`.
+    pub(super) fn settle(&mut self, now: u64, output: &mut Output) {
+        self.accounts.retain_mut(|account| {
+            let is_fresh = now.saturating_sub(account.since) < MEMORY;
+            if account.stack.is_some() || !is_fresh {
+                account.settle(self.thread, output);
+            }
+            is_fresh
+        });
+    }
+
+    fn account(&mut self, class: Class, time: u64) -> &mut Account {
+        let place = self.accounts.iter().position(|account| account.class == class).unwrap_or_else(|| {
+            self.accounts.push(Account { class, stack: None, since: time, owed: 0, owed_from: time });
+            self.accounts.len() - 1
+        });
+        &mut self.accounts[place]
+    }
+}
