@@ -9,6 +9,12 @@ use crate::{CodeAddress, Registers};
 /// The expressions in real tables have fewer than ten operations.
 const MAX_OPERATIONS: u32 = 100;
 
+/// x86-64 code may keep this many bytes below the stack pointer, where the kernel's copy does not reach.
+const RED_ZONE: u64 = 128;
+
+/// The frames that [`Frame::entry_stack_pointer`] looks through are smaller.
+const LARGEST_ALIGNED_FRAME: u64 = 4096;
+
 impl CallFrameTable {
     /// Moves `registers` to the caller of the frame at `address`, restoring all that the table describes.
     pub(crate) fn step_general(
@@ -21,7 +27,7 @@ impl CallFrameTable {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(&self.section(), &self.bases, &mut context, address);
         let row = row.map_err(|_| Stuck::Invalid)?;
-        let frame = Frame { table: self, encoding: entry.cie().encoding(), registers, stack };
+        let frame = Frame { table: self, address, encoding: entry.cie().encoding(), registers, stack };
 
         let cfa = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
@@ -50,6 +56,8 @@ impl CallFrameTable {
 
 struct Frame<'a> {
     table: &'a CallFrameTable,
+    /// Where `registers.ip` is in the file.
+    address: u64,
     encoding: gimli::Encoding,
     registers: &'a Registers,
     stack: StackCopy<'a>,
@@ -78,6 +86,24 @@ impl Frame<'_> {
         }
     }
 
+    /// OpenSSL's SHA code aligns its frame, and its table finds the stack pointer that it was entered with in the
+    /// red zone. The frame itself holds that value too: the one word that points at a return address just above.
+    fn entry_stack_pointer(&self) -> Result<u64, Stuck> {
+        let bias = self.registers.ip.wrapping_sub(self.address);
+        let returns_into_this_file = |slot| {
+            let caller = self.stack.word(slot).map(|address| address.wrapping_sub(bias).wrapping_sub(1));
+            caller.is_ok_and(|caller| self.table.entry(caller).is_some())
+        };
+        let slots = (0..LARGEST_ALIGNED_FRAME).step_by(8).map(|offset| self.stack.base.wrapping_add(offset));
+        let mut words = slots.map_while(|slot| Some((slot, self.stack.word(slot).ok()?)));
+        let found = words.find(|&(slot, value)| {
+            (8..LARGEST_ALIGNED_FRAME).contains(&value.wrapping_sub(slot))
+                && value % 16 == 8
+                && returns_into_this_file(value)
+        });
+        found.map(|(_, value)| value).ok_or(Stuck::Invalid)
+    }
+
     fn evaluate(&self, expression: UnwindExpression<usize>, cfa: Option<u64>) -> Result<u64, Stuck> {
         let expression = expression.get(&self.table.section()).map_err(|_| Stuck::Invalid)?;
         let mut evaluation = expression.evaluation(self.encoding);
@@ -91,6 +117,11 @@ impl Frame<'_> {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresRegister { register, .. } => {
                     evaluation.resume_with_register(Value::Generic(self.register(register.0)?))
+                }
+                EvaluationResult::RequiresMemory { address, size: 8, .. }
+                    if cfa.is_none() && (1..=RED_ZONE).contains(&self.stack.base.wrapping_sub(address)) =>
+                {
+                    evaluation.resume_with_memory(Value::Generic(self.entry_stack_pointer()?))
                 }
                 EvaluationResult::RequiresMemory { address, size: 8, .. } => {
                     evaluation.resume_with_memory(Value::Generic(self.stack.word(address)?))
