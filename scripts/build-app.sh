@@ -15,8 +15,6 @@ source_folder=$ROOT/tests/apps/$name
 output=$TARGET/apps/$name-$major
 [ -d "$source_folder" ] || die "there is no app called $name in tests/apps"
 
-newest() { printf '%s\n' "$@" | sort -V | tail -n 1; }
-
 compile() {
     local sdk runtime frameworks framework assembly references=() options=()
     sdk=$("$ROOT/scripts/dotnet.sh" 10)

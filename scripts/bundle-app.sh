@@ -12,8 +12,6 @@ name=${1:?usage: bundle-app.sh NAME}
 dll=$("$ROOT/scripts/build-app.sh" "$name" 10)
 output=$TARGET/apps/$name-bundle
 
-newest() { printf '%s\n' "$@" | sort -V | tail -n 1; }
-
 bundle() {
     local sdk bundler staging=$output.staging
     sdk=$("$ROOT/scripts/dotnet.sh" 10)

@@ -6,12 +6,13 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${PERFBRIDGE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/perfbridge}
 TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
-PATH=$PATH:$CACHE/bin
+PATH=$CACHE/bin:$PATH
 export ROOT CACHE TARGET PATH
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
 have() { command -v "$1" >/dev/null 2>&1; }
+newest() { printf '%s\n' "$@" | sort -V | tail -n 1; }
 
 # Runs a command as root, through sudo if need be.
 as_root() {

@@ -5,11 +5,13 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod collecting;
+mod native;
 mod profile;
 mod programs;
 mod workload;
 
 pub use collecting::{Collecting, Ended, signal, wait_until};
+pub use native::{compile_ledger, ledger};
 pub use profile::{Profile, Stack};
 pub use programs::{collector, collector_path, converter, converter_path, run};
-pub use workload::{Clocks, Measured, measure};
+pub use workload::{Clocks, Measured, measure, sample_for, wait_for_cpu_time};

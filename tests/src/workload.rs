@@ -1,13 +1,16 @@
-//! Attaches the collector to one of the `Shop` app's workloads, for just the time that the app measures itself.
+//! Attaches the collector to a workload that is already running.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
+use nix::time::ClockId;
+use nix::unistd::Pid;
 use perfbridge_testkit::Running;
 use tempfile::TempDir;
 
-use crate::{Collecting, Ended, Profile, collector};
+use crate::{Collecting, Ended, Profile, collector, wait_until};
 
 /// The milliseconds of CPU time that a workload charged to each of its methods.
 #[derive(Debug)]
@@ -46,7 +49,7 @@ impl Measured {
     }
 }
 
-/// `workload` runs `Shop NAME SECONDS`; `flags` go to the collector.
+/// Samples `Shop NAME SECONDS` for just the time that it measures itself. `flags` go to the collector.
 pub fn measure(workload: &mut Command, flags: &[&str]) -> Measured {
     let folder = tempfile::tempdir().unwrap();
     let mut command = collector(folder.path());
@@ -58,4 +61,23 @@ pub fn measure(workload: &mut Command, flags: &[&str]) -> Measured {
     let ended = collecting.stop();
     assert!(app.finish().success());
     Measured { profile: Profile::read(folder.path().join("capture.trace.zip")), clocks, ended, folder }
+}
+
+/// Waits until process `pid` has used this much more CPU time, so that a loaded machine gives as many samples.
+pub fn wait_for_cpu_time(pid: u32, milliseconds: u64) {
+    let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).unwrap();
+    let used = || Duration::from(clock.now().unwrap());
+    let goal = used() + Duration::from_millis(milliseconds);
+    wait_until("the target has worked", || used() >= goal);
+}
+
+/// Samples process `pid` while it uses this much CPU time.
+pub fn sample_for(pid: u32, milliseconds: u64, flags: &[&str]) -> (Profile, Ended) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = collector(folder.path());
+    let collecting =
+        Collecting::start(command.args(["collect", "capture", "--pid", &pid.to_string()]).args(flags));
+    wait_for_cpu_time(pid, milliseconds);
+    let ended = collecting.stop();
+    (Profile::read(folder.path().join("capture.trace.zip")), ended)
 }

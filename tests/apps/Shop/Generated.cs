@@ -37,6 +37,9 @@ static class Generated
         }
     }
 
+    /// <summary>Compiles as fast as it can, so that the runtime has many events to write.</summary>
+    public static void CompileRound() => Shares.Sink += Compile($"Fresh{serial++}")(1);
+
     /// <summary>Compiles 100,000 methods, then calls a thousand of them in each round.</summary>
     public static Action ManyMethods()
     {

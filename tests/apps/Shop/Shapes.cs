@@ -79,7 +79,12 @@ static class Shapes
 
     /// <summary>Sixty frames of a kilobyte each: deeper than the copied stack, within the kernel's chain.</summary>
     [MethodImpl(MethodImplOptions.NoInlining)]
-    public static void DeepRound() => sink += Descend(60);
+    public static void DeepRound()
+    {
+        // This gives it a frame. Without one it would hide its caller from the chain.
+        Span<long> results = stackalloc long[1 + (int)(sink & 1)];
+        sink += results[0] = Descend(60);
+    }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static long Descend(int depth)

@@ -6,6 +6,12 @@ use std::process::Command;
 
 use crate::{Missing, repository};
 
+/// .NET 8 and 10, or the versions that `PERFBRIDGE_TEST_RUNTIMES` lists.
+pub fn versions() -> Vec<u32> {
+    let list = std::env::var("PERFBRIDGE_TEST_RUNTIMES").unwrap_or_else(|_| "8 10".into());
+    list.split_whitespace().map(|major| major.parse().unwrap()).collect()
+}
+
 /// The folder of an installation with this major version of the runtime, installed if need be.
 pub fn installation(major: u32) -> Result<PathBuf, Missing> {
     script("dotnet.sh", &[&major.to_string()]).map_err(|error| Missing(format!("no .NET {major}: {error}")))
@@ -49,6 +55,12 @@ impl App {
         }
         command
     }
+}
+
+/// The program of a self-contained build of `tests/apps/NAME` on .NET 10, in a folder with its runtime.
+pub fn self_contained(name: &str) -> Result<PathBuf, Missing> {
+    installation(10)?;
+    Ok(script("publish-app.sh", &[name]).unwrap_or_else(|error| panic!("{error}")))
 }
 
 /// Makes the runtime write the events of the comma-separated `providers` to `file`, from its start to its exit.

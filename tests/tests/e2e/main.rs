@@ -2,4 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod bad_input;
+mod harmless;
+mod managed_names;
+mod native_names;
+mod other_runtimes;
+mod targets;
 mod weights;
+mod whole_stacks;

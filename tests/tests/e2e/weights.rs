@@ -1,6 +1,6 @@
 //! What PerfView shows is the CPU time that the workload's own clock measured.
 
-use perfbridge_testkit::dotnet::App;
+use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::perfview::{self, Shown};
 use perfbridge_testkit::{Missing, require, root};
 use perfbridge_tests::{Measured, converter, measure, run};
@@ -18,12 +18,14 @@ fn as_perfview_shows(measured: &Measured) -> Result<Vec<Shown>, Missing> {
 #[test]
 fn known_shares_are_shown() {
     require!(root());
-    for major in [8, 10] {
+    for major in versions() {
         let measured = measure(&mut require!(App::build("Shop", major)).command(["shares", "2"]), &[]);
         for shown in require!(as_perfview_shows(&measured)) {
             for method in ["Half", "Größe計算", "Fifth"] {
+                // PerfView reads an archive's text as Latin-1.
+                let prefix = method.split(|c: char| !c.is_ascii()).next().unwrap();
                 let share =
-                    shown.inclusive(&format!("Shares.{method}")) * 100.0 / shown.inclusive("Program.Run");
+                    shown.inclusive(&format!("Shares.{prefix}")) * 100.0 / shown.inclusive("Program.Repeat");
                 let expected = measured.clocks.share(method);
                 assert!((share - expected).abs() < 2.0, ".NET {major}, {method}: {share}%, not {expected}%");
             }
@@ -34,12 +36,12 @@ fn known_shares_are_shown() {
 #[test]
 fn a_process_that_mostly_sleeps_shows_its_real_cpu_time() {
     require!(root());
-    for major in [8, 10] {
+    for major in versions() {
         let measured = measure(&mut require!(App::build("Shop", major)).command(["sleepy", "3"]), &[]);
         let expected = measured.clocks.0["Run"];
         assert!(expected < 600.0, "the workload ran for {expected} ms of its 3,000");
         for shown in require!(as_perfview_shows(&measured)) {
-            let time = shown.inclusive("Program.Run");
+            let time = shown.inclusive("Program.Repeat");
             assert!((time / expected - 1.0).abs() < 0.1, ".NET {major}: {time} ms, not {expected} ms");
         }
     }

@@ -7,17 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use perfbridge_clr::{ClrEvent, nettrace};
 use perfbridge_testkit::Missing;
+pub(crate) use perfbridge_testkit::dotnet::versions;
 use perfbridge_testkit::dotnet::{self, App};
 use perfbridge_trace::{Guid, IlMapEntry, Module};
 use tempfile::TempDir;
 
 use crate::support::{hex, scratch};
-
-/// .NET 8 and 10, or the versions that `PERFBRIDGE_TEST_RUNTIMES` lists.
-pub(crate) fn versions() -> Vec<u32> {
-    let list = std::env::var("PERFBRIDGE_TEST_RUNTIMES").unwrap_or_else(|_| "8 10".into());
-    list.split_whitespace().map(|major| major.parse().unwrap()).collect()
-}
 
 /// A method in the rundown.
 pub(crate) struct Method {

@@ -1,0 +1,127 @@
+//! Whatever befalls the collector, the target runs on, exits in good order and keeps nothing of ours.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use perfbridge_testkit::dotnet::{App, versions};
+use perfbridge_testkit::{Running, require, root};
+use perfbridge_tests::{Clocks, Collecting, Profile, collector, signal, wait_for_cpu_time, wait_until};
+
+/// From before the collector has connected, through the rundown, to steady sampling.
+const MOMENTS: [u64; 7] = [0, 5, 15, 40, 100, 250, 700];
+
+fn files(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// Its listening socket aside, each socket is a session.
+fn sockets(pid: u32) -> usize {
+    let links = fs::read_dir(format!("/proc/{pid}/fd"))
+        .unwrap()
+        .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    links.filter(|link| link.to_string_lossy().starts_with("socket:")).count()
+}
+
+/// In a process group of its own, as a shell would start it.
+fn attach(folder: &Path, name: &str, pid: u32) -> Collecting {
+    Collecting::spawn(collector(folder).args(["collect", name, "--pid", &pid.to_string()]).process_group(0))
+}
+
+fn signal_group(collecting: &Collecting, signal: Signal) {
+    killpg(Pid::from_raw(collecting.pid().cast_signed()), signal).unwrap();
+}
+
+#[test]
+fn the_target_outlives_a_collector_that_is_ended_or_killed_at_any_moment() {
+    require!(root());
+    for major in versions() {
+        let [temporary, output] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let mut command = require!(App::build("Shop", major)).command(["sleepy", "0.2", "--gated"]);
+        let mut app = Running::ready(command.env("TMPDIR", temporary.path()));
+        let (own_files, own_sockets) = (files(temporary.path()), sockets(app.pid()));
+        for how in [Signal::SIGKILL, Signal::SIGINT] {
+            for moment in MOMENTS {
+                let collecting = attach(output.path(), &format!("{how}-{moment}"), app.pid());
+                std::thread::sleep(Duration::from_millis(moment));
+                signal_group(&collecting, how);
+                collecting.wait();
+            }
+        }
+        wait_until("every session is over", || sockets(app.pid()) == own_sockets);
+        assert_eq!(files(temporary.path()), own_files);
+        assert!(!Path::new(&format!("/tmp/perf-{}.map", app.pid())).exists());
+        app.send("go");
+        assert!(Clocks::parse(&app.line()).0["Run"] > 0.0);
+        assert!(app.finish().success(), ".NET {major}");
+    }
+}
+
+#[test]
+fn the_target_works_and_exits_while_collectors_are_suspended() {
+    require!(root());
+    for major in versions() {
+        let output = tempfile::tempdir().unwrap();
+        // It compiles without pause, so it would fill a socket that nobody reads.
+        let mut app =
+            Running::ready(&mut require!(App::build("Shop", major)).command(["compile", "1.5", "--gated"]));
+        let suspended = MOMENTS.map(|moment| {
+            let collecting = attach(output.path(), &moment.to_string(), app.pid());
+            std::thread::sleep(Duration::from_millis(moment));
+            signal_group(&collecting, Signal::SIGSTOP);
+            collecting
+        });
+        app.send("go");
+        assert!(Clocks::parse(&app.line()).0["Run"] > 0.0);
+        assert!(app.finish().success(), ".NET {major}");
+        for collecting in suspended {
+            collecting.end(Signal::SIGCONT);
+        }
+        assert!(files(output.path()).iter().all(|name| name.ends_with(".trace.zip")), "no spool is left");
+    }
+}
+
+#[test]
+fn a_collector_that_is_resumed_counts_what_it_lost() {
+    require!(root());
+    let folder = tempfile::tempdir().unwrap();
+    let app = Running::ready(&mut require!(App::build("Shop", 10)).command(["shares"]));
+    let collecting =
+        Collecting::start(collector(folder.path()).args(["collect", "a", "--pid", &app.pid().to_string()]));
+    signal(collecting.pid(), Signal::SIGSTOP);
+    wait_for_cpu_time(app.pid(), 800);
+    signal(collecting.pid(), Signal::SIGCONT);
+    wait_for_cpu_time(app.pid(), 200);
+    let ended = collecting.stop();
+
+    let profile = Profile::read(folder.path().join("a.trace.zip"));
+    let lost = profile.trace.captures.rows()[0].quality.lost_samples;
+    assert!(
+        lost > 400 && lost + profile.stacks.len() as u64 > 950,
+        "{lost} lost, {} kept",
+        profile.stacks.len()
+    );
+    ended.expect_said(&["could not hold every sample"]);
+    assert!(profile.named_managed_callers() >= 99.0);
+}
+
+#[test]
+fn a_launched_program_never_waits_for_the_collector() {
+    require!(root());
+    let app = require!(App::build("Shop", 10));
+    let folder = tempfile::tempdir().unwrap();
+    // The shell suspends the collector, which is its parent, before the runtime starts.
+    let script = r#"kill -STOP $PPID; "$0" "$1" compile 1 && echo finished"#;
+    let mut command = collector(folder.path());
+    let collecting = Collecting::spawn(
+        command.args(["collect", "a", "--", "sh", "-c", script]).arg(&app.host).arg(&app.dll),
+    );
+    wait_until("the program has finished", || collecting.stdout().contains("finished"));
+    collecting.end(Signal::SIGCONT).expect_success().expect_said(&["exited with status 0"]);
+}

@@ -1,0 +1,182 @@
+//! Stacks hold every frame from the thread's root to the leaf, or say that they do not.
+
+use std::process::Command;
+
+use perfbridge_testkit::dotnet::{App, versions};
+use perfbridge_testkit::{Running, require, root};
+use perfbridge_tests::{
+    Collecting, Profile, Stack, collector, ledger, measure, sample_for, wait_for_cpu_time,
+};
+
+const STEPS: [&str; 7] = ["Serialize", "Compress", "Query", "Match", "Encrypt", "Validate", "Allocate"];
+
+/// The app's own frames, without the module, the namespace or the arguments. A handler repeats its method's name.
+fn own_frames(stack: &Stack) -> Vec<&str> {
+    let mut own: Vec<_> =
+        stack.names.iter().filter_map(|name| name.strip_prefix("Shop!Shop.")?.split('(').next()).collect();
+    own.dedup();
+    own
+}
+
+/// Whether the stack is whole, and its own frames run from `Main` along one of `chains` without a gap.
+fn follows(stack: &Stack, chains: &[Vec<String>]) -> bool {
+    let own = own_frames(stack);
+    let is_in_clock = own.last().is_some_and(|leaf| leaf.starts_with("CpuClock."));
+    let own: Vec<_> = own.into_iter().filter(|name| !name.starts_with("CpuClock.")).collect();
+    let Some(below) = own.strip_prefix(&["Program.Main", "Program.Run", "Program.Repeat"]) else {
+        // Waiting to start, or printing the clocks.
+        return stack.is_whole() && matches!(own[..], ["Program.Main"] | ["Program.Main", "Program.Run"]);
+    };
+    // A step calls nothing but its helper, so foreign code directly below one means that the helper is missing.
+    let last_own = stack.names.iter().rposition(|name| name.starts_with("Shop!")).unwrap();
+    let calls_the_library =
+        stack.names[last_own + 1..].iter().any(|name| name.starts_with("System.")) && !is_in_clock;
+    let fits = |chain: &Vec<String>| {
+        chain.iter().zip(below).all(|(expected, found)| expected == found)
+            && (below.len() >= chain.len() || below.is_empty() || !calls_the_library)
+    };
+    stack.is_whole() && chains.iter().any(fits)
+}
+
+fn chains(chains: &[&str]) -> Vec<Vec<String>> {
+    chains.iter().map(|chain| chain.split(' ').map(str::to_owned).collect()).collect()
+}
+
+#[test]
+fn a_mixed_workload_keeps_every_caller_and_its_share() {
+    require!(root());
+    let known = STEPS.map(|step| format!("Checkout.Round Checkout.{step} Checkout.{step}Orders"));
+    let known = chains(&known.each_ref().map(String::as_str));
+    for major in versions() {
+        for tiering in [None, Some(("COMPlus_TieredCompilation", "0"))] {
+            let measured =
+                measure(require!(App::build("Shop", major)).command(["mix", "3"]).envs(tiering), &[]);
+            let profile = &measured.profile;
+            Profile::expect_share(profile.main_thread(), 99.0, |stack| follows(stack, &known));
+            assert_eq!(profile.trace.captures.rows()[0].quality.degraded_samples, 0);
+            for step in STEPS {
+                let share = profile.inclusive(&format!("Checkout.{step}()")) * 100.0
+                    / profile.inclusive("Program.Repeat");
+                let expected = measured.clocks.share(step);
+                assert!(
+                    (share - expected).abs() <= 2.0,
+                    ".NET {major}, {step}: {share:.1}%, not {expected:.1}%"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn frameless_methods_prologs_stubs_and_handlers_hide_no_caller() {
+    require!(root());
+    let known = chains(&[
+        "Shapes.Round Shapes.TinyCalls Shapes.Outer Shapes.Middle Shapes.Inner",
+        "Shapes.Round Shapes.Dispatch",
+        "Shapes.Round Shapes.Funclets",
+        "Shapes.Round Shapes.BigFrame Shares.Spin",
+    ]);
+    for major in versions() {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["shapes", "1.5"]), &[]);
+        Profile::expect_share(measured.profile.main_thread(), 99.0, |stack| {
+            let spinners = ["InFinally", "InCatch", "BigFrame"];
+            let has_spinner = spinners.iter().any(|caller| stack.has_chain(&[caller, "Shares.Spin"]));
+            let is_handled = !stack.has("Shapes.InFinally") && !stack.has("Shapes.InCatch")
+                || stack.has_chain(&["Shapes.Funclets", "Shapes.InFinally"])
+                || stack.has_chain(&["Shapes.Funclets", "Shapes.InCatch"]);
+            follows(stack, &known) && is_handled && has_spinner == stack.has("Shares.Spin")
+        });
+    }
+}
+
+#[test]
+fn a_stack_deeper_than_the_copy_goes_on_along_frame_pointers() {
+    require!(root());
+    for major in versions() {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["deep", "0.7"]), &[]);
+        let spinning = measured.profile.main_thread().filter(|stack| stack.has("Shares.Spin"));
+        Profile::expect_share(spinning, 99.0, |stack| {
+            let depth = stack.names.iter().filter(|name| name.contains("Shapes.Descend")).count();
+            stack.is_whole()
+                && stack.has_chain(&["Program.Run", "Program.Repeat", "DeepRound"])
+                && depth == 61
+        });
+    }
+}
+
+#[test]
+fn native_code_without_frame_pointers_is_whole_through_callbacks_and_signals() {
+    require!(root());
+    let running = Running::ready(Command::new(require!(ledger())).args(["chains", "1000"]));
+    let (profile, _) = sample_for(running.pid(), 800, &[]);
+    let having = |name: &'static str| profile.stacks.iter().filter(move |stack| stack.has(name));
+    Profile::expect_share(&profile.stacks, 99.5, |stack| {
+        stack.names[0] == "ledger!_start" && stack.has("ledger!main")
+    });
+    Profile::expect_share(having("ledger::compare"), 100.0, |stack| {
+        stack.has_chain(&["ledger::round", "ledger::sort", "libc.so.6!"])
+    });
+    Profile::expect_share(having("ledger::on_signal"), 100.0, |stack| {
+        stack.has_chain(&["ledger::round", "ledger::interrupt", "libc.so.6!"])
+    });
+}
+
+#[test]
+fn what_cannot_be_followed_is_filed_under_broken_with_a_cure_that_works() {
+    require!(root());
+    let running = Running::ready(Command::new(require!(ledger())).args(["deep", "1000"]));
+    let (profile, ended) = sample_for(running.pid(), 200, &[]);
+    Profile::expect_share(&profile.stacks, 95.0, |stack| !stack.is_whole());
+    assert!(
+        profile.trace.captures.rows()[0].quality.truncated_stacks as f64
+            >= 0.95 * profile.stacks.len() as f64
+    );
+    ended.expect_said(&["BROKEN", "--stack-size", "kernel.perf_event_max_stack"]);
+
+    let (profile, _) = sample_for(running.pid(), 200, &["--stack-size", "63K"]);
+    Profile::expect_share(&profile.stacks, 99.0, Stack::is_whole);
+}
+
+#[test]
+fn frame_pointers_alone_serve_code_that_keeps_them() {
+    require!(root());
+    let mut workload = require!(App::build("Shop", 10)).command(["deep", "0.5"]);
+    let measured = measure(&mut workload, &["--unwind", "frame-pointer"]);
+    Profile::expect_share(measured.profile.main_thread(), 95.0, |stack| {
+        stack.is_whole() && stack.has("Program.Main")
+    });
+}
+
+#[test]
+fn under_overload_it_falls_back_to_frame_pointers_and_says_so() {
+    require!(root());
+    let running = Running::ready(Command::new(require!(ledger())).args(["deep", "1000"]));
+    let (profile, ended) =
+        sample_for(running.pid(), 1500, &["--frequency", "20000", "--buffer-size", "128K"]);
+    let quality = profile.trace.captures.rows()[0].quality;
+    assert!(quality.degraded_samples > quality.lost_samples, "{quality:?}");
+    ended.expect_said(&["frame pointers alone", "--buffer-size"]);
+}
+
+#[test]
+fn stack_memory_never_reaches_the_disk() {
+    require!(root());
+    let folder = tempfile::tempdir().unwrap();
+    let running = Running::ready(Command::new(require!(ledger())).args(["secret", "1000"]));
+    let pid = running.pid().to_string();
+    let collecting = Collecting::start(collector(folder.path()).args(["collect", "a", "--pid", &pid]));
+    wait_for_cpu_time(running.pid(), 1200);
+    let spool = std::fs::read_dir(folder.path().join("a.trace.spool")).unwrap();
+    let mut contents: Vec<_> = spool.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    collecting.stop();
+
+    let mut archive =
+        zip::ZipArchive::new(std::fs::File::open(folder.path().join("a.trace.zip")).unwrap()).unwrap();
+    for index in 0..archive.len() {
+        contents.push(Vec::new());
+        std::io::copy(&mut archive.by_index(index).unwrap(), contents.last_mut().unwrap()).unwrap();
+    }
+    let occurs =
+        |text: &[u8]| contents.iter().any(|bytes| bytes.windows(text.len()).any(|window| window == text));
+    assert!(occurs(b"keep_secret") && !occurs(b"ZYXWVUTS"));
+}
