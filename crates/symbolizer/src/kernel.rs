@@ -1,6 +1,6 @@
 //! The running kernel's symbols, from `/proc/kallsyms`.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, Read};
 
 use perfbridge_trace::Unknown;
 
@@ -11,6 +11,8 @@ use crate::{Error, SharedFile, Wanted};
 
 /// A distribution's kernel with all its modules lists about 20 MB.
 const MAX_KALLSYMS: u64 = 512 << 20;
+/// How much is read at a time, and the longest line.
+const PIECE: u64 = 16 << 10;
 const PAGE_SIZE: u64 = 4096;
 
 /// The address of `_text`, from which kernel frames count; `None` if addresses are hidden from this user.
@@ -30,46 +32,61 @@ struct TextStart {
 impl TextStart {
     /// Returns whether to read on. The core kernel's symbols come in the order of their addresses.
     fn notice(&mut self, line: &Line<'_>) -> bool {
-        if !self.is_settled && matches!(line.name, "_text" | "_stext") {
+        if !self.is_settled && matches!(line.name, b"_text" | b"_stext") {
             (self.address, self.is_settled) = (Some(line.address), true);
         }
         !self.is_settled
     }
 }
 
+/// `ADDRESS TYPE NAME`, and after a tab `[MODULE]`. There are over 100,000, so they stay bytes.
 struct Line<'a> {
     address: u64,
     is_code: bool,
-    name: &'a str,
-    module: &'a str,
+    name: &'a [u8],
+    module: &'a [u8],
 }
 
 impl<'a> Line<'a> {
     fn parse(text: &'a [u8]) -> Option<Self> {
-        let mut words = str::from_utf8(text).ok()?.split_ascii_whitespace();
+        let (digits, rest) = text.trim_ascii_end().split_at(memchr::memchr(b' ', text.trim_ascii_end())?);
+        let [b' ', kind, b' ', rest @ ..] = rest else { return None };
+        let (name, module) = rest.split_at(memchr::memchr2(b'\t', b' ', rest).unwrap_or(rest.len()));
+        let shift_in =
+            |value: u64, &digit: &u8| Some(value << 4 | u64::from(char::from(digit).to_digit(16)?));
         Some(Self {
-            address: u64::from_str_radix(words.next()?, 16).ok()?,
-            is_code: matches!(words.next()?, "t" | "T" | "w" | "W"),
-            name: words.next()?,
-            module: words.next().unwrap_or(""),
+            address: digits.iter().try_fold(0, shift_in)?,
+            is_code: matches!(kind, b't' | b'T' | b'w' | b'W'),
+            name,
+            module: module.trim_ascii_start(),
         })
     }
 }
 
-fn for_each_line(kallsyms: impl BufRead, mut visit: impl FnMut(Line<'_>) -> bool) -> std::io::Result<()> {
-    let mut kallsyms = kallsyms.take(MAX_KALLSYMS);
-    let mut text = Vec::new();
-    while kallsyms.read_until(b'\n', &mut text)? > 0 && Line::parse(&text).is_none_or(&mut visit) {
-        text.clear();
+fn for_each_line(kallsyms: impl Read, mut visit: impl FnMut(Line<'_>) -> bool) -> std::io::Result<()> {
+    let (mut kallsyms, mut text) = (kallsyms.take(MAX_KALLSYMS), Vec::with_capacity(2 * PIECE as usize));
+    loop {
+        let is_last = kallsyms.by_ref().take(PIECE).read_to_end(&mut text)? == 0;
+        text.extend(is_last.then_some(b'\n'));
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &text) {
+            if !Line::parse(&text[start..end]).is_none_or(&mut visit) {
+                return Ok(());
+            }
+            start = end + 1;
+        }
+        if is_last || text.len() - start > PIECE as usize {
+            return Ok(());
+        }
+        text.drain(..start);
     }
-    Ok(())
 }
 
 /// Symbols have no sizes, so each ends where the next of its module begins.
 pub(crate) struct KernelSymbols {
     text: u64,
     symbols: Vec<Symbol>,
-    names: String,
+    names: Vec<u8>,
 }
 
 struct Symbol {
@@ -92,24 +109,24 @@ impl KernelSymbols {
     }
 
     fn read(file: &SharedFile) -> Result<Self, Error> {
-        let (mut symbols, mut names) = (Vec::new(), String::new());
+        let (mut symbols, mut names) = (Vec::new(), Vec::new());
         let mut start = TextStart::default();
-        let (mut module, mut module_name) = (0u16, String::new());
-        for_each_line(BufReader::with_capacity(64 << 10, Stream::new(file)), |line| {
+        let (mut module, mut module_name) = (0u16, Vec::new());
+        for_each_line(Stream::new(file), |line| {
             start.notice(&line);
             // Each BPF program has memory of its own.
-            if line.module != module_name || line.module == "[bpf]" {
+            if line.module != module_name || line.module == b"[bpf]" {
                 module = module.wrapping_add(1);
                 line.module.clone_into(&mut module_name);
             }
-            let is_function = line.is_code && !matches!(line.name, "_etext" | "_einittext");
+            let is_function = line.is_code && !matches!(line.name, b"_etext" | b"_einittext");
             let name_length = u16::try_from(line.name.len()).ok().filter(|_| is_function).unwrap_or(0);
             let continues_data =
                 |last: &Symbol| name_length == 0 && last.name_length == 0 && line.module.is_empty();
             // `__pfx_` marks the padding before a function, which never runs.
-            if !line.name.starts_with("__pfx_") && !symbols.last().is_some_and(continues_data) {
+            if !line.name.starts_with(b"__pfx_") && !symbols.last().is_some_and(continues_data) {
                 symbols.push(Symbol { address: line.address, name: names.len() as u32, name_length, module });
-                names.push_str(&line.name[..name_length.into()]);
+                names.extend_from_slice(&line.name[..name_length.into()]);
             }
             true
         })?;
@@ -129,10 +146,12 @@ impl KernelSymbols {
         }
         let aliases = before.iter().rev().take_while(|symbol| symbol.address == last.address);
         let names = aliases.map(|symbol| &self.names[symbol.name as usize..][..symbol.name_length.into()]);
-        names.filter(|name| !name.is_empty()).min_by_key(|name| {
-            let is_marker = name.ends_with("_text_start") || name.ends_with("_text_end");
-            (is_marker, name.len() - name.trim_start_matches('_').len(), *name)
-        })
+        names.filter_map(|name| str::from_utf8(name).ok()).filter(|name| !name.is_empty()).min_by_key(
+            |name| {
+                let is_marker = name.ends_with("_text_start") || name.ends_with("_text_end");
+                (is_marker, name.len() - name.trim_start_matches('_').len(), *name)
+            },
+        )
     }
 }
 

@@ -76,13 +76,10 @@ impl EntryPoints {
         let array = Array::parse(|offset| native_format::window(table, offset))?;
         self.modules.insert(module);
         let module = u16::try_from(module).ok()?;
-        for (row, offset) in (0..array.length).filter_map(|index| Some((index + 1, array.get(index)?))) {
-            self.set(
-                native_format::unsigned(&mut Bytes::at(table, offset as usize)?)?,
-                Entry::Method { module, row },
-            )?;
-        }
-        Some(())
+        array.try_for_each(&mut |index, offset| {
+            let entry_point = native_format::unsigned(&mut Bytes::at(table, offset as usize)?)?;
+            self.set(entry_point, Entry::Method { module, row: index + 1 })
+        })
     }
 
     /// One unreadable signature spoils the table: its code would pass for a funclet of the method before it.

@@ -39,7 +39,7 @@ pub(super) fn window(bytes: &[u8], offset: u32) -> Option<[u8; 5]> {
 /// A sparse array: a binary tree for every 16 elements. `read` gives the [`window`] at an offset.
 pub(super) struct Array<R> {
     read: R,
-    pub(super) length: u32,
+    length: u32,
     slot_width: u32,
     base: u32,
 }
@@ -73,6 +73,36 @@ impl<R: Fn(u32) -> Option<[u8; 5]>> Array<R> {
             };
         }
         Some(offset)
+    }
+
+    /// Shows `visit` the index and offset of each element that is present. It reads each node once.
+    pub(super) fn try_for_each(&self, visit: &mut impl FnMut(u32, u32) -> Option<()>) -> Option<()> {
+        (0..self.length).step_by(16).try_for_each(|first| self.walk(self.tree(first)?, first, 8, visit))
+    }
+
+    /// The subtree at `offset` holds the indexes from `first` on that differ from it in `bit` and below.
+    fn walk(
+        &self,
+        offset: u32,
+        first: u32,
+        bit: u32,
+        visit: &mut impl FnMut(u32, u32) -> Option<()>,
+    ) -> Option<()> {
+        if bit == 0 {
+            return visit(first, offset);
+        }
+        let (node, after) = unsigned_at(&self.read, offset)?;
+        // A lone element stands in for its subtree. An empty tree has one with an index of 16.
+        if node & 3 == 0 && node >> 2 < 16 {
+            visit(first & !15 | node >> 2, after)?;
+        }
+        if node & 1 != 0 {
+            self.walk(after, first, bit / 2, visit)?;
+        }
+        if node & 2 != 0 {
+            self.walk(offset.checked_add(node >> 2)?, first | bit, bit / 2, visit)?;
+        }
+        Some(())
     }
 }
 

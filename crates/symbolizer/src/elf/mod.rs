@@ -52,9 +52,8 @@ impl ElfSymbols {
             let mini = mini_debug_info(elf).and_then(|mini| SymbolTable::read(&mini, ".symtab"));
             tables.extend(mini.map(|table| (table, format!("MiniDebugInfo in {origin}"))));
             let exports = SymbolTable::read(elf, ".dynsym");
-            tables.extend(
-                exports.map(|table| (table, format!("only the exports of {origin}, which is stripped"))),
-            );
+            tables
+                .extend(exports.map(|table| (table, format!("the exports of {origin}, which is stripped"))));
         }
         let dwarf =
             files().filter(|file| detail > Detail::Names && has_dwarf(&file.content)).find_map(|file| {

@@ -36,11 +36,9 @@ pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Sought {
             return Ok(pdb);
         }
         if let Some(content) = Exports::read(&pe) {
-            return Ok(Opened {
-                content,
-                origin: format!("only the exports of {origin}, which has no PDB here"),
-            }
-            .boxed());
+            return Ok(
+                Opened { content, origin: format!("the exports of {origin}, which has no PDB here") }.boxed()
+            );
         }
     }
     Err(search.failure(&match &search.module.identity.native_pdb {
