@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use perfbridge_replay::{Mapping, Replay};
+use perfbridge_symbolizer::jit::{parse_name, read_perf_map};
 use perfbridge_trace::{Id, ProcessId, Trace};
 
 use crate::cli::Size;
@@ -22,6 +23,9 @@ const MAX_SIZE: u64 = 512 << 20;
 /// How much of one file is copied before samples get their turn again.
 const BYTES_PER_POLL: u64 = 8 << 20;
 
+/// Only a line's start matters to the unwinder.
+const MAX_OPEN_LINE: usize = 4096;
+
 pub(crate) struct GeneratedCode<'a> {
     spool: &'a Spool,
     followed: Vec<Followed>,
@@ -34,6 +38,8 @@ struct Followed {
     clock_offset: i64,
     state: State,
     copied: u64,
+    /// The start of a perf map's line whose end has not been written.
+    open_line: Vec<u8>,
 }
 
 enum State {
@@ -116,11 +122,17 @@ impl<'a> GeneratedCode<'a> {
             clock_offset: proc::monotonic_offset(pid),
             state,
             copied: 0,
+            open_line: Vec::new(),
         });
     }
 
     /// Copies what is new. The files of a process that has ended are read to their end and let go.
-    pub(crate) fn poll(&mut self, is_last: bool, trace: &Trace, journal: &mut Journal) -> io::Result<()> {
+    pub(crate) fn poll(
+        &mut self,
+        is_last: bool,
+        replay: &mut Replay,
+        journal: &mut Journal,
+    ) -> io::Result<()> {
         for followed in &mut self.followed {
             if let State::Sought(wanted) = &followed.state
                 && let Some(file) = wanted.find()
@@ -138,8 +150,8 @@ impl<'a> GeneratedCode<'a> {
                 }
                 other => other,
             };
-            let is_over = is_last || trace.processes[followed.process].end.is_some();
-            followed.copy(if is_over { MAX_SIZE } else { BYTES_PER_POLL }, journal)?;
+            let is_over = is_last || replay.trace.processes[followed.process].end.is_some();
+            followed.copy(if is_over { MAX_SIZE } else { BYTES_PER_POLL }, replay, journal)?;
             if is_over {
                 followed.state = State::Done;
             }
@@ -150,7 +162,7 @@ impl<'a> GeneratedCode<'a> {
 }
 
 impl Followed {
-    fn copy(&mut self, budget: u64, journal: &mut Journal) -> io::Result<()> {
+    fn copy(&mut self, budget: u64, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
         let State::Copying(tail) = &mut self.state else { return Ok(()) };
         if tail.source_size().max(self.copied) > MAX_SIZE {
             let reason = format!("its perf map or jitdump is larger than the limit of {}", Size(MAX_SIZE));
@@ -161,9 +173,28 @@ impl Followed {
         if self.kind == StreamKind::PerfMap {
             tail.restart_if_rewritten()?;
         }
-        self.copied += tail.read(budget, |_| {})?;
+        self.copied += tail.read(budget, |bytes| {
+            if self.kind == StreamKind::PerfMap {
+                self.open_line.extend_from_slice(bytes);
+                add_methods(&mut self.open_line, self.process, replay);
+            }
+        })?;
         Ok(())
     }
+}
+
+/// Takes the whole lines of `text`, and tells the unwinder where .NET methods start, as events would.
+fn add_methods(text: &mut Vec<u8>, process: ProcessId, replay: &mut Replay) {
+    let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+    // Reading from memory cannot fail.
+    let _ = read_perf_map(&text[..whole], |entry| {
+        let name = parse_name(&entry.name);
+        if name.is_managed && !name.is_stub {
+            replay.add_method(process, entry.start..entry.start.saturating_add(entry.size));
+        }
+    });
+    text.drain(..whole);
+    text.truncate(MAX_OPEN_LINE);
 }
 
 impl WantedMap {

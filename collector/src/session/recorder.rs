@@ -141,7 +141,7 @@ impl<'a> Recorder<'a> {
         self.follow_changes();
         self.log_samples();
         self.naming.catch_up(&self.replay.trace);
-        let copied = self.generated.poll(false, &self.replay.trace, &mut self.journal);
+        let copied = self.generated.poll(false, &mut self.replay, &mut self.journal);
         self.journal.add(&Entry::Progress { duration, quality: *self.replay.quality() });
         self.journal.flush(&self.replay.trace)?;
         self.samples.flush().and(copied)
@@ -158,7 +158,7 @@ impl<'a> Recorder<'a> {
         self.log_samples();
         self.waiting.iter_mut().for_each(|waiting| waiting.threads.finish(duration));
         self.follow_changes();
-        heard.and(self.generated.poll(true, &self.replay.trace, &mut self.journal))
+        heard.and(self.generated.poll(true, &mut self.replay, &mut self.journal))
     }
 
     /// The files of the modules that were sampled, still open.
