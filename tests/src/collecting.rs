@@ -105,6 +105,11 @@ impl Collecting {
         text(&self.stdout)
     }
 
+    /// What it has said so far.
+    pub fn stderr(&self) -> String {
+        text(&self.stderr)
+    }
+
     /// Waits for it to end by itself.
     pub fn wait(mut self) -> Ended {
         wait_until("the collector exits", || self.child.try_wait().unwrap().is_some());

@@ -4,14 +4,18 @@
 
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
+mod chains;
 mod collecting;
 mod native;
 mod profile;
 mod programs;
+mod server;
 mod workload;
 
+pub use chains::{Chains, MIX_STEPS, STORE_STEPS};
 pub use collecting::{Collecting, Ended, signal, wait_until};
 pub use native::{compile_ledger, ledger};
 pub use profile::{Profile, Stack};
 pub use programs::{collector, collector_path, converter, converter_path, run};
+pub use server::Server;
 pub use workload::{Clocks, Measured, measure, sample_for, wait_for_cpu_time};

@@ -12,15 +12,15 @@ use tempfile::TempDir;
 
 use crate::{Collecting, Ended, Profile, collector, wait_until};
 
-/// The milliseconds of CPU time that a workload charged to each of its methods.
+/// The milliseconds of CPU time that a workload charged to each of its methods, and the rounds that it made.
 #[derive(Debug)]
-pub struct Clocks(pub BTreeMap<String, f64>);
+pub struct Clocks(pub BTreeMap<String, f64>, pub f64);
 
 impl Clocks {
     /// Reads the line that a workload prints at its end.
     pub fn parse(line: &str) -> Self {
         let mut report: serde_json::Value = serde_json::from_str(line).unwrap();
-        Self(serde_json::from_value(report["ms"].take()).unwrap())
+        Self(serde_json::from_value(report["ms"].take()).unwrap(), report["rounds"].as_f64().unwrap())
     }
 
     /// The percentage of the whole run that went to `method`.

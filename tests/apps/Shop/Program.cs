@@ -9,7 +9,7 @@ namespace Shop;
 /// <summary>
 /// Workloads with known answers: <c>Shop WORKLOAD [SECONDS] [--gated]</c>.
 /// It prints <c>ready</c> and runs for SECONDS, or until it is ended, then prints its own CPU clocks.
-/// With <c>--gated</c> it warms up first, starts on a line of input, and exits when the input ends.
+/// With <c>--gated</c> it warms up first, runs once for each line of input, and exits when the input ends.
 /// </summary>
 static class Program
 {
@@ -42,9 +42,8 @@ static class Program
 
         if (gated) Repeat(round, 0.3);
         Console.WriteLine("ready");
-        if (gated) Console.ReadLine();
-        Run(round, seconds);
-        if (gated) Console.In.ReadToEnd();
+        if (!gated) Run(round, seconds);
+        while (gated && Console.ReadLine() != null) Run(round, seconds);
         return 0;
     }
 

@@ -5,56 +5,22 @@ use std::process::Command;
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::{Running, require, root};
 use perfbridge_tests::{
-    Collecting, Profile, Stack, collector, ledger, measure, sample_for, wait_for_cpu_time,
+    Chains, Collecting, MIX_STEPS, Profile, Server, Stack, collector, ledger, measure, sample_for,
+    wait_for_cpu_time,
 };
-
-const STEPS: [&str; 7] = ["Serialize", "Compress", "Query", "Match", "Encrypt", "Validate", "Allocate"];
-
-/// The app's own frames, without the module, the namespace or the arguments. A handler repeats its method's name.
-fn own_frames(stack: &Stack) -> Vec<&str> {
-    let mut own: Vec<_> =
-        stack.names.iter().filter_map(|name| name.strip_prefix("Shop!Shop.")?.split('(').next()).collect();
-    own.dedup();
-    own
-}
-
-/// Whether the stack is whole, and its own frames run from `Main` along one of `chains` without a gap.
-fn follows(stack: &Stack, chains: &[Vec<String>]) -> bool {
-    let own = own_frames(stack);
-    let is_in_clock = own.last().is_some_and(|leaf| leaf.starts_with("CpuClock."));
-    let own: Vec<_> = own.into_iter().filter(|name| !name.starts_with("CpuClock.")).collect();
-    let Some(below) = own.strip_prefix(&["Program.Main", "Program.Run", "Program.Repeat"]) else {
-        // Waiting to start, or printing the clocks.
-        return stack.is_whole() && matches!(own[..], ["Program.Main"] | ["Program.Main", "Program.Run"]);
-    };
-    // A step calls nothing but its helper, so foreign code directly below one means that the helper is missing.
-    let last_own = stack.names.iter().rposition(|name| name.starts_with("Shop!")).unwrap();
-    let calls_the_library =
-        stack.names[last_own + 1..].iter().any(|name| name.starts_with("System.")) && !is_in_clock;
-    let fits = |chain: &Vec<String>| {
-        chain.iter().zip(below).all(|(expected, found)| expected == found)
-            && (below.len() >= chain.len() || below.is_empty() || !calls_the_library)
-    };
-    stack.is_whole() && chains.iter().any(fits)
-}
-
-fn chains(chains: &[&str]) -> Vec<Vec<String>> {
-    chains.iter().map(|chain| chain.split(' ').map(str::to_owned).collect()).collect()
-}
 
 #[test]
 fn a_mixed_workload_keeps_every_caller_and_its_share() {
     require!(root());
-    let known = STEPS.map(|step| format!("Checkout.Round Checkout.{step} Checkout.{step}Orders"));
-    let known = chains(&known.each_ref().map(String::as_str));
+    let known = Chains::of_mix();
     for major in versions() {
         for tiering in [None, Some(("COMPlus_TieredCompilation", "0"))] {
             let measured =
                 measure(require!(App::build("Shop", major)).command(["mix", "3"]).envs(tiering), &[]);
             let profile = &measured.profile;
-            Profile::expect_share(profile.main_thread(), 99.0, |stack| follows(stack, &known));
+            Profile::expect_share(profile.main_thread(), 99.0, |stack| known.hold(stack));
             assert_eq!(profile.trace.captures.rows()[0].quality.degraded_samples, 0);
-            for step in STEPS {
+            for step in MIX_STEPS {
                 let share = profile.inclusive(&format!("Checkout.{step}()")) * 100.0
                     / profile.inclusive("Program.Repeat");
                 let expected = measured.clocks.share(step);
@@ -68,9 +34,26 @@ fn a_mixed_workload_keeps_every_caller_and_its_share() {
 }
 
 #[test]
+fn a_server_under_load_has_whole_stacks_and_names() {
+    require!(root());
+    let mut server = require!(Server::start([]));
+    server.load(1);
+    let folder = tempfile::tempdir().unwrap();
+    let pid = server.running.pid().to_string();
+    let collecting = Collecting::start(collector(folder.path()).args(["collect", "a", "--pid", &pid]));
+    server.load(3);
+    collecting.stop();
+
+    let (profile, known) = (Profile::read(folder.path().join("a.trace.zip")), Chains::of_store());
+    Profile::expect_share(&profile.stacks, 99.0, |stack| known.hold(stack));
+    assert!(profile.inclusive("Catalog.SearchProducts") > 0.0 && profile.inclusive("Kestrel") > 0.0);
+    assert!(profile.named_managed_callers() >= 99.0);
+}
+
+#[test]
 fn frameless_methods_prologs_stubs_and_handlers_hide_no_caller() {
     require!(root());
-    let known = chains(&[
+    let known = Chains::of_shop([
         "Shapes.Round Shapes.TinyCalls Shapes.Outer Shapes.Middle Shapes.Inner",
         "Shapes.Round Shapes.Dispatch",
         "Shapes.Round Shapes.Funclets",
@@ -84,7 +67,7 @@ fn frameless_methods_prologs_stubs_and_handlers_hide_no_caller() {
             let is_handled = !stack.has("Shapes.InFinally") && !stack.has("Shapes.InCatch")
                 || stack.has_chain(&["Shapes.Funclets", "Shapes.InFinally"])
                 || stack.has_chain(&["Shapes.Funclets", "Shapes.InCatch"]);
-            follows(stack, &known) && is_handled && has_spinner == stack.has("Shares.Spin")
+            known.hold(stack) && is_handled && has_spinner == stack.has("Shares.Spin")
         });
     }
 }

@@ -1,0 +1,44 @@
+//! The `Store` app, an ASP.NET Core server, with `wrk` for its load.
+
+use std::process::Command;
+
+use perfbridge_testkit::dotnet::App;
+use perfbridge_testkit::{Missing, Running, program};
+
+use crate::{Clocks, run};
+
+/// A running server.
+#[derive(Debug)]
+pub struct Server {
+    /// Its process.
+    pub running: Running,
+    /// What to ask it for.
+    pub url: String,
+}
+
+impl Server {
+    /// Starts it with these variables, on a port of the loopback interface.
+    pub fn start<'a>(variables: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, Missing> {
+        program("wrk")?;
+        let app = App::build("Store", 10)?;
+        // It watches its working folder for settings.
+        let running =
+            Running::ready(app.command([""; 0]).envs(variables).current_dir(app.dll.parent().unwrap()));
+        Ok(Self { url: running.line(), running })
+    }
+
+    /// Keeps it busy for `seconds`, expects every request to be served, and returns its account of that time.
+    pub fn load(&mut self, seconds: u32) -> Clocks {
+        self.clocks();
+        let mut wrk = Command::new("wrk");
+        wrk.args(["--threads=1", "--connections=16", "--timeout=60s", "--header=Accept-Encoding: gzip"]);
+        let report = run(wrk.arg(format!("--duration={seconds}s")).arg(&self.url)).expect_success().stdout;
+        assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+        self.clocks()
+    }
+
+    fn clocks(&mut self) -> Clocks {
+        self.running.send("");
+        Clocks::parse(&self.running.line())
+    }
+}
