@@ -52,7 +52,7 @@ export class FlameTab {
   }
 
   focus() {
-    this.#scroller.focus();
+    this.#scroller.focus({ preventScroll: true });
   }
 
   /** @param {State} state */

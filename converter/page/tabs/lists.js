@@ -21,7 +21,7 @@ export function gridTab(grid, listingOf) {
   return {
     element: grid.element,
     listing: () => grid.listing,
-    focus: () => grid.element.focus(),
+    focus: () => grid.element.focus({ preventScroll: true }),
     async show(state) {
       await grid.show(settingsOf(state), listingOf(state), rowIndex(state.row));
       if (grid.element.isConnected) grid.announce();

@@ -40,7 +40,7 @@ export function runtimeTab() {
     id: "runtime",
     title: "GC and counters",
     element,
-    focus: () => element.focus(),
+    focus: () => element.focus({ preventScroll: true }),
     async show(state) {
       const { process, from, to } = settingsOf(state);
       const { totals, charts } = await ask({ process, from, to }, {});

@@ -51,7 +51,7 @@ export function sourceTab() {
     id: "source",
     title: "Source",
     element,
-    focus: () => element.focus(),
+    focus: () => element.focus({ preventScroll: true }),
     async show(state) {
       const name = await focusedName(state);
       actions = nameActions(name);

@@ -68,7 +68,7 @@ export function callersTab() {
     title: "Callers and callees",
     element: h("div", { class: "panes" }, callers.element, callees.element),
     listing: () => active().listing,
-    focus: () => active().element.focus(),
+    focus: () => active().element.focus({ preventScroll: true }),
     async show(of) {
       const [settings, name] = [settingsOf(of), await focusedName(of)];
       const inCallees = of.row.startsWith("-") ? rowIndex(of.row.slice(1)) : 0;
@@ -77,7 +77,7 @@ export function callersTab() {
         callees.show(settings, listingOf(of, "callees", { walk: "callees", name }), inCallees),
       ]);
       if (!this.element.isConnected) return;
-      if (this.element.contains(document.activeElement)) active().element.focus();
+      if (this.element.contains(document.activeElement)) active().element.focus({ preventScroll: true });
       active().announce();
     },
   };

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod bad_input;
+mod comparing;
 mod harmless;
 mod managed_names;
 mod native_names;
