@@ -84,6 +84,7 @@ impl Decoder {
         let mut context =
             if sample.cpu_mode == CpuMode::Kernel { PERF_CONTEXT_KERNEL } else { PERF_CONTEXT_USER };
         let chain = sample.callchain.filter(|chain| !chain.is_empty());
+        raw.user_chain.reserve_exact(chain.map_or(0, |chain| chain.len()));
         let entries = chain.iter().flat_map(|chain| (0..chain.len()).map_while(|index| chain.get(index)));
         for entry in entries.chain(sample.ip.filter(|_| chain.is_none())) {
             match context {
