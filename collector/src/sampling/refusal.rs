@@ -5,6 +5,10 @@ use nix::errno::Errno;
 
 use crate::machine::proc;
 
+/// Offered, never chosen. The cost is the one in `docs/performance.md`.
+const RUNTIME_SAMPLER: &str = "Where that cannot be had, `--sampler runtime` needs only the app's own uid. It \
+    shows managed frames alone, by wall-clock time, and pauses the app for every sample";
+
 pub(super) fn explain(error: Errno) -> anyhow::Error {
     let cause = match error {
         Errno::EPERM if proc::is_under_seccomp() => {
@@ -29,7 +33,8 @@ pub(super) fn explain(error: Errno) -> anyhow::Error {
         }
         other => format!("perf_event_open failed: {}. The collector needs Linux 4.1 or later", other.desc()),
     };
-    anyhow!(cause)
+    let is_refused = matches!(error, Errno::EPERM | Errno::EACCES | Errno::ENOSYS | Errno::ENODEV);
+    if is_refused { anyhow!("{cause}.\n{RUNTIME_SAMPLER}") } else { anyhow!(cause) }
 }
 
 /// For an event on a cgroup, once one on the collector itself was granted.
