@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod background;
 mod bad_input;
 mod comparing;
+mod containers;
 mod harmless;
 mod managed_names;
 mod native_names;
