@@ -114,8 +114,9 @@ impl<'a> Overview<'a> {
             Heading::flexible("Command"),
         ]);
         for process in self.processes.iter().take(LISTED) {
-            let container = process.container.and_then(|container| {
-                container.name.clone().or_else(|| Some(container.id.as_ref()?.chars().take(12).collect()))
+            let container = process.container.map(|Container { id, name, pod }| {
+                let name = name.clone().or_else(|| Some(id.as_ref()?.chars().take(12).collect()));
+                [pod.clone(), name].into_iter().flatten().collect::<Vec<String>>().join("/")
             });
             table.push([
                 Cell::Number(process.total, decimals_for(self.processes[0].total)),
