@@ -8,8 +8,8 @@ use std::process::Command;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, program, require, root};
 use perfbridge_tests::{
-    Chains, Clocks, Collecting, Docker, Profile, collector, collector_path, docker, run, sample_for, shared_folder,
-    volume, wait_for_cpu_time,
+    Chains, Clocks, Collecting, Docker, Profile, collector, collector_path, docker, run, sample_for,
+    shared_folder, volume, wait_for_cpu_time,
 };
 
 use super::{GRANTS, app_process, captured, expect_shares_named, from_host, from_sidecar};
@@ -35,7 +35,7 @@ fn a_sidecar_with_two_grants_profiles_an_untouched_app_until_docker_stops_it() {
     profile.stacks.retain(|stack| profile.trace.processes[threads[stack.thread].process].pid == Some(1));
     assert!(profile.named_managed_callers() >= 99.0, "{}", profile.named_managed_callers());
     let known = Chains::of_mix();
-Profile::expect_share(profile.main_thread(), 99.0, |stack| known.hold(stack));
+    Profile::expect_share(profile.main_thread(), 99.0, |stack| known.hold(stack));
 
     let archive = fs::File::open(out.path().join("capture.trace.zip")).unwrap();
     let facts = archive.metadata().unwrap();
