@@ -168,6 +168,8 @@ pub enum FieldType {
     Array(Box<FieldType>),
     /// Elements, as many as the field before says.
     CountedArray(Box<FieldType>),
+    /// Elements up to the end of the payload.
+    RestArray(Box<FieldType>),
     /// So many elements.
     FixedArray(u16, Box<FieldType>),
     /// Elements elsewhere in the payload: a `u16` offset from the end of this field, and a `u16` size.

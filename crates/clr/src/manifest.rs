@@ -184,6 +184,7 @@ fn field_type(text: &str) -> Option<FieldType> {
         "ascii" => FieldType::CString,
         "guid" => FieldType::Guid,
         "user" => FieldType::User,
+        "ptr..." => FieldType::RestArray(FieldType::Pointer.into()),
         "ptr" => FieldType::Pointer,
         "gc-reason" => FieldType::Choice(GC_REASONS),
         "gc-type" => FieldType::Choice(&["Blocking", "Background", "Foreground"]),

@@ -11,6 +11,9 @@ use crate::{Event, Field, FieldType, calendar};
 /// Arrays of empty structures take no bytes, so the payload's size alone would not bound the work.
 const MAX_VALUES_PER_BYTE: usize = 4;
 
+/// Of bytes whose layout is unknown. Serialization has them all.
+const MAX_SHOWN_DIGITS: usize = 128;
+
 /// Named values, in order. They display as `a=1 b="x"` and serialize as a map.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields<'a>(pub Vec<(&'a str, Value<'a>)>);
@@ -159,6 +162,10 @@ impl<'a> Decoder<'a> {
                 self.array(element, count.into())?
             }
             FieldType::CountedArray(element) => self.array(element, self.count.try_into().ok()?)?,
+            FieldType::RestArray(element) => {
+                let rest = self.reader.bytes(self.reader.rest().len())?;
+                self.array_in(element, rest)?
+            }
             FieldType::FixedArray(count, element) => self.array(element, (*count).into())?,
             FieldType::RelativeArray(element) | FieldType::AbsoluteArray(element) => {
                 let (offset, size) = (self.reader.u16()?, self.reader.u16()?);
@@ -227,6 +234,9 @@ impl fmt::Display for Value<'_> {
             Self::Unsigned(value) => value.fmt(f),
             Self::Float(value) => value.fmt(f),
             Self::Text(text) => write!(f, "\"{}\"", text.replace('"', "\\\"")),
+            Self::Word(hex) if hex.len() > MAX_SHOWN_DIGITS => {
+                write!(f, "{hex:.MAX_SHOWN_DIGITS$}…({} bytes)", hex.len() / 2)
+            }
             Self::Word(word) => word.fmt(f),
             Self::List(values) => {
                 write!(f, "[{}]", values.iter().map(Self::to_string).collect::<Vec<_>>().join(","))

@@ -18,7 +18,8 @@ pub(super) struct Collections {
     all: Totals,
     /// Of the time for which the process was observed.
     paused_percent: Option<f64>,
-    peak_heap_bytes: Option<u64>,
+    peak_before_bytes: Option<u64>,
+    peak_after_bytes: Option<u64>,
     reasons: BTreeMap<String, usize>,
     /// By the oldest generation that was collected.
     generations: [Generation; 3],
@@ -83,7 +84,8 @@ impl Statistics for Collections {
             generation,
             totals: Totals::of(each().filter(|gc| gc.generation.min(2) == generation)),
         });
-        let peak_heap_bytes = each().filter_map(|gc| gc.size_before.max(gc.size_after())).max();
+        let peak_before_bytes = each().filter_map(|gc| gc.size_before).max();
+        let peak_after_bytes = each().filter_map(Collection::size_after).max();
         let mut reasons = BTreeMap::new();
         each().for_each(|gc| *reasons.entry(gc.reason.clone()).or_default() += 1);
 
@@ -94,7 +96,8 @@ impl Statistics for Collections {
             all,
             paused_percent: (findings.duration > 0)
                 .then(|| (100.0 * paused / milliseconds(findings.duration)).min(100.0)),
-            peak_heap_bytes,
+            peak_before_bytes,
+            peak_after_bytes,
             reasons,
             generations,
             collections: found.into_iter().map(Row::of).collect(),
@@ -105,14 +108,16 @@ impl Statistics for Collections {
         let paused = number(self.all.pause_ms.as_ref().map_or(0.0, |pauses| pauses.total), 3);
         let share =
             self.paused_percent.map_or(String::new(), |percent| format!(", {percent:.2}% of the time"));
-        let peak = self
-            .peak_heap_bytes
-            .map(|bytes| format!(" The heap reached {} MB.", number(bytes as f64 / 1e6, 2)));
         let collections = counted(self.all.count, "collection");
-        page.line(format_args!(
-            "{collections} paused it for {paused} ms{share}.{}",
-            peak.unwrap_or_default()
-        ))?;
+        page.line(format_args!("{collections} paused it for {paused} ms{share}."))?;
+        let peak =
+            |(bytes, when): (Option<u64>, _)| Some(format!("{} MB {when}", number(bytes? as f64 / 1e6, 2)));
+        let peaks =
+            [(self.peak_before_bytes, "before a collection"), (self.peak_after_bytes, "after a collection")];
+        let peaks: Vec<_> = peaks.into_iter().filter_map(peak).collect();
+        if !peaks.is_empty() {
+            page.line(format_args!("Largest heap: {}.", peaks.join(", ")))?;
+        }
         let reasons: Vec<_> =
             self.reasons.iter().map(|(reason, &times)| format!("{} {reason}", count(times))).collect();
         page.line(perfbridge_trace::terminal::printable(&format!("Reasons: {}.", reasons.join(", "))))?;

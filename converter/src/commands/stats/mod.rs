@@ -150,7 +150,7 @@ fn print<S: Statistics>(args: &Args) -> Result<()> {
     }
     warn_of_losses(&trace);
     if document.processes.is_empty() {
-        warn_of_nothing::<S>(args);
+        warn_of_nothing::<S>(args, &trace);
     }
     Ok(())
 }
@@ -201,15 +201,20 @@ fn write<S: Statistics>(sections: &[Section<'_, S>], page: &mut Page<'_>) -> io:
     Ok(())
 }
 
-fn warn_of_nothing<S: Statistics>(args: &Args) {
+fn warn_of_nothing<S: Statistics>(args: &Args, trace: &Trace) {
     let ScopeArgs { process, from, to } = &args.scope;
     let is_narrowed = process.is_some() || from.or(*to).is_some() || args.name.is_some();
+    let recorder = match trace.captures.rows() {
+        [capture] if capture.recorder == "ETW" && S::TOPIC != Topic::Counters => {
+            "PerfView collect".to_owned()
+        }
+        _ => format!("collector collect --runtime-events {}", S::TOPIC.as_str()),
+    };
     console::warn(format_args!(
-        "{}{} has no {}: there were none, or they were not recorded; `collector collect --runtime-events {}` records them",
+        "{}{} has no {}: there were none, or they were not recorded; `{recorder}` records them",
         if is_narrowed { "this part of " } else { "" },
         args.input.display(),
         S::SUBJECT,
-        S::TOPIC.as_str(),
     ));
 }
 

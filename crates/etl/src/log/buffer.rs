@@ -55,6 +55,10 @@ impl Buffer {
         Some(Self { offset, stored_size, size, is_compressed, cpu, ticks })
     }
 
+    fn is_whole(&self, source: &mut dyn Source) -> bool {
+        self.load(source, &mut Vec::new(), &mut Vec::new()).is_ok_and(|loaded| loaded.is_some())
+    }
+
     /// Puts its records into `records`. `None` if they do not expand to their stated size.
     pub(super) fn load(
         &self,
@@ -96,11 +100,12 @@ impl Chain {
                 offset += buffer.stored_size as u64;
                 continue;
             }
-            // The fault may be in the size of the buffer before, which then led past the next good one.
+            // The fault may be in the size of the buffer before, which then led astray.
             let from = chain.buffers.last().map_or(0, |last| last.offset).max(searched) + 1;
             match search(source, from, end, nominal_size)? {
                 Some(next) => {
-                    chain.breaks.push(offset);
+                    let misleading = chain.buffers.pop_if(|last| next < offset || !last.is_whole(source));
+                    chain.breaks.push(misleading.map_or(offset, |last| last.offset));
                     (offset, searched) = (next, next);
                 }
                 None => {

@@ -1,6 +1,7 @@
 //! The name and the layout of each kind of event.
 
 mod manifest;
+mod registered;
 mod self_describing;
 mod windows;
 
@@ -11,6 +12,7 @@ use perfbridge_trace::Guid;
 use rustc_hash::FxHashMap;
 
 use self::manifest::Manifests;
+use self::registered::Registered;
 use crate::kernel::KernelEvent;
 use crate::log::{Extension, Kind, Record, guid};
 
@@ -23,20 +25,31 @@ type BySchema = FxHashMap<Box<[u8]>, Rc<EventType>>;
 #[derive(Default)]
 pub(crate) struct Schemas {
     types: FxHashMap<(Kind, u8), BySchema>,
+    descriptions: Descriptions,
+}
+
+/// What some records say of others.
+#[derive(Default)]
+struct Descriptions {
     manifests: Manifests,
+    /// By provider, id and version.
+    registered: FxHashMap<(Guid, u16, u8), Registered>,
 }
 
 impl Schemas {
     /// Takes note of a record that describes others.
     pub(crate) fn learn(&mut self, record: &Record<'_>) {
-        self.manifests.learn(record);
+        self.descriptions.manifests.learn(record);
+        if let Some(event) = Registered::read(record) {
+            self.descriptions.registered.insert((event.provider, event.id, event.version), event);
+        }
     }
 
     pub(crate) fn describe(&mut self, record: &Record<'_>) -> &Rc<EventType> {
         let schema = record.extension(Extension::Schema).map_or(&[][..], |schema| schema.rest());
         let known = self.types.entry((record.kind, record.version)).or_default();
         if !known.contains_key(schema) {
-            known.insert(schema.into(), Rc::new(event_type(record, &self.manifests)));
+            known.insert(schema.into(), Rc::new(event_type(record, &self.descriptions)));
         }
         &known[schema]
     }
@@ -76,16 +89,20 @@ impl Schemas {
     }
 }
 
-fn event_type(record: &Record<'_>, manifests: &Manifests) -> EventType {
+fn event_type(record: &Record<'_>, Descriptions { manifests, registered }: &Descriptions) -> EventType {
     let version = record.version.into();
     match record.kind {
         Kind::Modern(RUNTIME, id) => EventType::numbered(Provider::Runtime, id.into(), version),
         Kind::Modern(RUNDOWN, id) => EventType::numbered(Provider::Rundown, id.into(), version),
         Kind::Modern(guid, id) => {
-            let provider = self_describing::provider_name(record).or_else(|| manifests.provider_name(guid));
+            let registered = registered.get(&(guid, id, record.version));
+            let provider = self_describing::provider_name(record)
+                .or_else(|| manifests.provider_name(guid))
+                .or_else(|| Some(registered?.provider_name.clone()));
             let provider = Provider::Other(provider.unwrap_or_else(|| windows::provider_name(guid)));
-            let described =
-                self_describing::event(record).or_else(|| manifests.event(guid, id, record.version));
+            let described = self_describing::event(record)
+                .or_else(|| manifests.event(guid, id, record.version))
+                .or_else(|| registered.map(|event| (event.name.clone(), event.fields.clone())));
             let (name, fields) = described.unwrap_or_default();
             EventType { provider, id: id.into(), version, name, fields }
         }

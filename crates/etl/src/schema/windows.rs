@@ -3,6 +3,7 @@
 use perfbridge_clr::{EventType, Field, Provider};
 use perfbridge_trace::Guid;
 
+use super::registered::EVENT_METADATA;
 use crate::kernel::{EVENT_TRACING, IMAGE_IDENTITY, SYSTEM_CONFIGURATION};
 use crate::log::guid;
 
@@ -54,9 +55,9 @@ pub(super) fn kernel_event(group: u8, opcode: u8, version: u8) -> EventType {
         (20, 10) => ("Load", IMAGE),
         (20, 2) => ("Unload", IMAGE),
         (20, 3 | 4) => (life, IMAGE),
-        (24, 32) => ("Stack", "EventTimeStamp:i64 ProcessID:u32 ThreadID:u32"),
-        (24, 35) => ("KeyDelete", "StackKey:ptr"),
-        (24, 36) => ("KeyRundown", "StackKey:ptr"),
+        (24, 32) => ("Stack", "EventTimeStamp:i64 ProcessID:u32 ThreadID:u32 Stack:ptr..."),
+        (24, 35) => ("KeyDelete", "StackKey:ptr Stack:ptr..."),
+        (24, 36) => ("KeyRundown", "StackKey:ptr Stack:ptr..."),
         (24, 37) => ("StackKeyKernel", KEY),
         (24, 38) => ("StackKeyUser", KEY),
         _ => ("", ""),
@@ -91,6 +92,15 @@ pub(super) fn classic_event(class: Guid, opcode: u8, version: u8) -> EventType {
             "ImageSize:u32 TimeDateStamp:x32 OrigFileName:text FileDescription:text FileVersion:text \
              BinFileVersion:text VerLanguage:text ProductName:text CompanyName:text ProductVersion:text",
         ),
+        (EVENT_METADATA, 32) => {
+            ("MetaData/EventInfo", "ProviderId:guid EventGuid:guid EventId:u16 Version:u8")
+        }
+        (SYSTEM_CONFIGURATION, 32) => {
+            ("SysConfig/BuildInfo", "InstallDate:i64 BuildLab:text ProductName:text")
+        }
+        (SYSTEM_CONFIGURATION, 33) => {
+            ("SysConfig/SystemPaths", "SystemDirectory:text SystemWindowsDirectory:text")
+        }
         (SYSTEM_CONFIGURATION, 35) => ("SysConfig/VolumeMapping", "NtPath:text DosPath:text"),
         _ => ("", ""),
     };
@@ -101,7 +111,7 @@ pub(super) fn classic_event(class: Guid, opcode: u8, version: u8) -> EventType {
 pub(super) fn provider_name(provider: Guid) -> String {
     const RUNTIME_PRIVATE: Guid = guid(0x763fd754_7086_4dfe_95eb_c01a46faf4ca);
     match provider {
-        IMAGE_IDENTITY | SYSTEM_CONFIGURATION => "KernelTraceControl".to_owned(),
+        IMAGE_IDENTITY | SYSTEM_CONFIGURATION | EVENT_METADATA => "KernelTraceControl".to_owned(),
         EVENT_TRACING => "Microsoft-Windows-Kernel-EventTracing".to_owned(),
         RUNTIME_PRIVATE => "Microsoft-Windows-DotNETRuntimePrivate".to_owned(),
         _ => format!("Provider({provider})"),

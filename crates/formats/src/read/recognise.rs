@@ -42,8 +42,8 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Kind::Zip),
         _ if head.starts_with(b"Nettrace") => Ok(Kind::Nettrace),
         _ if perfbridge_etl::is_etl(head) => Ok(Kind::Etl),
-        [b'M', b'S', b'C', b'F', 0, ..] => refuse(
-            "it is a cabinet file, as some .diagsession files are; unpack it and name the .etl file in it",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => refuse(
+            "it is a compound file, as an old .diagsession is; have PerfView unpack it, and name its .etl file",
         ),
         _ if perf::data::is_perf_data(head) => Ok(Kind::PerfData),
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'7', b'z', 0xbc, 0xaf, ..] => {
