@@ -90,6 +90,10 @@ pub enum Provider {
     SampleProfiler,
     /// EventPipe itself, describing the process.
     EventPipe,
+    /// A machine-wide recorder, describing processes, mappings and symbols.
+    UniversalSystem,
+    /// The same, with its samples.
+    UniversalEvents,
     /// An `EventSource`, or any other.
     Other(String),
 }
@@ -97,10 +101,17 @@ pub enum Provider {
 impl Provider {
     /// The provider of this name.
     pub fn named(name: &str) -> Self {
-        [Self::Runtime, Self::Rundown, Self::SampleProfiler, Self::EventPipe]
-            .into_iter()
-            .find(|provider| provider.name() == name)
-            .unwrap_or_else(|| Self::Other(name.to_owned()))
+        [
+            Self::Runtime,
+            Self::Rundown,
+            Self::SampleProfiler,
+            Self::EventPipe,
+            Self::UniversalSystem,
+            Self::UniversalEvents,
+        ]
+        .into_iter()
+        .find(|provider| provider.name() == name)
+        .unwrap_or_else(|| Self::Other(name.to_owned()))
     }
 
     /// The name by which a session asks for it.
@@ -110,6 +121,8 @@ impl Provider {
             Self::Rundown => "Microsoft-Windows-DotNETRuntimeRundown",
             Self::SampleProfiler => "Microsoft-DotNETCore-SampleProfiler",
             Self::EventPipe => "Microsoft-DotNETCore-EventPipe",
+            Self::UniversalSystem => "Universal.System",
+            Self::UniversalEvents => "Universal.Events",
             Self::Other(name) => name.as_str(),
         }
     }

@@ -159,7 +159,7 @@ pub(crate) fn describe(provider: &Provider, id: u32) -> Option<(String, Vec<Fiel
         Provider::Runtime => RUNTIME,
         Provider::Rundown => RUNDOWN,
         Provider::SampleProfiler => &[(0, "ThreadSample", "Type:sample")],
-        Provider::EventPipe | Provider::Other(_) => return None,
+        _ => return None,
     };
     let (_, name, layout) = events.iter().find(|event| event.0 == id)?;
     Some(((*name).to_owned(), Field::list(layout)?))

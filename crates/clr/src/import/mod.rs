@@ -1,5 +1,6 @@
 //! Reads a `.nettrace` file into a trace.
 
+mod machine;
 mod target;
 
 use std::collections::BTreeMap;
@@ -7,7 +8,8 @@ use std::io::{self, Read};
 
 use perfbridge_trace::{Attachment, Capture, Trace, ViewKind};
 
-use self::target::Target;
+use self::machine::Machine;
+use self::target::{Located, Target};
 use crate::nettrace::{self, Header, Parser};
 use crate::{ClrEvent, Event, Recorder, Topic, describe_process};
 
@@ -34,7 +36,7 @@ pub enum ReadError {
 
 /// Reads a stream from `dotnet-trace`, `dotnet-monitor` or the runtime itself, and keeps it as an attachment.
 ///
-/// Thread samples form the wall-clock view. A stream that was cut off gives what it holds, with a note.
+/// Thread samples form the wall-clock view, and those of `collect-linux` the CPU view. A stream that was cut off gives what it holds, with a note.
 pub fn read_nettrace(input: impl Read) -> Result<Trace, ReadError> {
     let mut bytes = Vec::new();
     match input.take(MAX_NETTRACE_SIZE + 1).read_to_end(&mut bytes) {
@@ -69,6 +71,8 @@ struct Import {
     /// The time of the last event, not counting the rundown.
     end: u64,
     has_rundown: bool,
+    machine: Machine,
+    has_switches: bool,
 }
 
 impl Import {
@@ -78,6 +82,8 @@ impl Import {
         if event.metadata.provider != crate::Provider::Rundown {
             self.end = self.end.max(event.time);
         }
+        self.machine.observe(event, &mut trace.processes[target.process]);
+        self.has_switches |= machine::is_switch(event);
         let Some(clr) = event.clr() else { return };
         target.code.observe(event.time, event.thread, &clr);
         describe_process(&mut trace.processes[target.process], &clr);
@@ -94,7 +100,7 @@ impl Import {
     }
 
     fn record(&mut self, bytes: &[u8], header: &Header) -> Result<(), nettrace::Error> {
-        let trace = &mut self.trace;
+        let (trace, machine) = (&mut self.trace, &mut self.machine);
         let mut recorders: BTreeMap<_, _> = (self.targets.iter_mut())
             .map(|(&pid, target)| {
                 (pid, (Recorder::new(target.process, header.start..u64::MAX, &Topic::ALL), target))
@@ -102,17 +108,26 @@ impl Import {
             .collect();
         Parser::read_all(bytes, |event| {
             if let Some((recorder, target)) = recorders.get_mut(&event.process) {
-                recorder.observe(trace, *target, event);
+                let host = &mut Located { target, machine };
+                recorder.observe(trace, host, event);
+                for weight in machine::weights(event, header, self.has_switches) {
+                    host.add(trace, event, header.start, weight);
+                }
             }
         })?;
-        recorders.into_values().for_each(|(recorder, target)| recorder.finish(trace, target));
+        recorders
+            .into_values()
+            .for_each(|(recorder, target)| recorder.finish(trace, &mut Located { target, machine }));
+        for view in trace.views.iter_mut().filter(|view| view.kind == ViewKind::Cpu) {
+            view.period = header.sampling_interval.map(u64::from);
+        }
         trace.views.sort_by_key(|view| view.kind != ViewKind::WallClock);
         trace.sort_by_time();
         Ok(())
     }
 
     fn describe(&mut self, parser: &Parser, header: &Header) {
-        let has_stacks = !self.trace.stacks.is_empty();
+        let has_stacks = !self.trace.stacks.is_empty() && !self.machine.has_native_stacks();
         let lost = parser.lost_events();
         let notes = [
             (!parser.is_finished()).then(|| "The file was cut off, so it lacks the end of the recording.".to_owned()),

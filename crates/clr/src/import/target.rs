@@ -1,8 +1,9 @@
 //! One process of a `.nettrace` file.
 
-use perfbridge_trace::{Frame, Process, ProcessId, StackId, Thread, ThreadId, Trace};
+use perfbridge_trace::{Frame, Process, ProcessId, Sample, StackId, Thread, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 
+use super::machine::{Machine, Weight};
 use crate::{Event, Host, ManagedCode, managed_stack};
 
 pub(super) struct Target {
@@ -26,17 +27,50 @@ impl Target {
     }
 }
 
-impl Host for Target {
+/// A target, with what names its native code.
+pub(super) struct Located<'a> {
+    pub(super) target: &'a mut Target,
+    pub(super) machine: &'a mut Machine,
+}
+
+impl Located<'_> {
+    /// Adds the sample that a machine-wide recorder took with `event`.
+    pub(super) fn add(&mut self, trace: &mut Trace, event: &Event<'_>, start: u64, weight: Weight) {
+        let (caller, leaf) =
+            (self.stack(trace, event.stack, event.time), weight.leaf.map(|leaf| trace.label(leaf)));
+        let sample = Sample {
+            time: event.time.saturating_sub(start),
+            weight: weight.amount.try_into().unwrap_or(i64::MAX),
+            thread: self.thread(trace, event.thread, event.time),
+            stack: trace.stacks.extend(caller, leaf),
+            cpu: None,
+        };
+        self.sample(trace, weight.view, weight.unit, sample);
+    }
+}
+
+impl Host for Located<'_> {
     fn thread(&mut self, trace: &mut Trace, id: u64, _time: u64) -> ThreadId {
-        *self.threads.entry(id).or_insert_with(|| {
-            let name = self.roles.get(&id).map(|&role| role.to_owned());
-            trace.threads.push(Thread { name, ..Thread::new(self.process, id.try_into().ok()) })
+        let Target { process, roles, threads, .. } = self.target;
+        *threads.entry(id).or_insert_with(|| {
+            let name = roles.get(&id).map(|&role| role.to_owned());
+            trace.threads.push(Thread { name, ..Thread::new(*process, id.try_into().ok()) })
         })
     }
 
     fn stack(&mut self, trace: &mut Trace, addresses: &[u64], time: u64) -> Option<StackId> {
-        managed_stack(trace, addresses, |trace, address| {
-            self.code.frame(trace, address, time).unwrap_or_else(|| trace.frames.intern(Frame::Unmapped))
+        let (pid, is_native) = (trace.processes[self.target.process].pid, self.machine.has_native_stacks());
+        let mut frame = |trace: &mut Trace, address| {
+            (self.target.code.frame(trace, address, time))
+                .or_else(|| self.machine.frame(trace, pid, address, time))
+                .unwrap_or_else(|| trace.frames.intern(Frame::Unmapped))
+        };
+        if !is_native {
+            return managed_stack(trace, addresses, frame);
+        }
+        addresses.iter().enumerate().rev().fold(None, |caller, (depth, address)| {
+            let frame = frame(trace, address.saturating_sub((depth > 0).into()));
+            Some(trace.stacks.call(caller, frame))
         })
     }
 }

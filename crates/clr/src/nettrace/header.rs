@@ -58,7 +58,7 @@ impl Header {
     }
 
     #[inline]
-    pub(super) fn nanoseconds(&self, ticks: u64) -> u64 {
+    pub(crate) fn nanoseconds(&self, ticks: u64) -> u64 {
         const SECOND: u64 = 1_000_000_000;
         if self.ticks_per_second == SECOND {
             return ticks;

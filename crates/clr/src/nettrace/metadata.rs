@@ -20,7 +20,12 @@ pub(super) fn read_v4(payload: &[u8]) -> Option<(u32, EventType)> {
 pub(super) fn read_v6(row: &mut Reader<'_>) -> Option<(u32, EventType)> {
     let (key, provider) = (row.varint32()?, Provider::named(&row.utf8()?));
     let (id, name) = (row.varint32()?, row.utf8()?);
-    let fields = fields_v6(row, FieldType::MAX_DEPTH);
+    let mut fields = fields_v6(row, FieldType::MAX_DEPTH);
+    if provider == Provider::UniversalSystem {
+        // It declares its texts as single characters.
+        let texts = fields.iter_mut().flatten().filter(|field| field.kind == FieldType::Char(1));
+        texts.for_each(|field| field.kind = FieldType::Array(FieldType::Char(1).into()));
+    }
     let version = fields.as_ref().and_then(|_| version_v6(&mut row.sized()?)).unwrap_or(0);
     Some((key, described(EventType::numbered(provider, id, version.into()), name, fields)))
 }

@@ -8,4 +8,5 @@ mod import;
 mod record;
 mod recording;
 mod rewrite;
+mod version_6;
 mod watch;
