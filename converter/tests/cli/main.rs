@@ -4,10 +4,13 @@
 
 mod analysing;
 mod convert;
+mod etl;
+mod events;
 mod images;
 mod run;
 mod server;
 mod source;
+mod stats;
 mod stripped;
 mod symbols;
 mod usage;

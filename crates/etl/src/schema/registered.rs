@@ -27,13 +27,14 @@ impl Registered {
     pub(super) fn read(record: &Record<'_>) -> Option<Self> {
         let info = Info(Some(record.payload).filter(|_| record.kind == Kind::Classic(EVENT_METADATA, 32))?);
         let parts = [68, 72].into_iter().filter_map(|at| info.text(at));
-        let words: Vec<_> = parts.map(|part| part.replace(' ', "")).filter(|part| part != "Info").collect();
+        let words: Vec<_> =
+            parts.map(|part| part.replace(' ', "")).filter(|part| part != "win:Info").collect();
         Some(Self {
             provider: info.at(0)?.guid()?,
             id: info.at(32)?.u16()?,
             version: info.at(34)?.u8()?,
             provider_name: info.text(52)?,
-            name: words.join("/"),
+            name: words.join("/").replace("win:", ""),
             fields: (0..info.at(104)?.u32()? as usize).map_while(|index| info.field(index)).collect(),
         })
     }
