@@ -3,7 +3,7 @@
 #
 # Usage: scripts/bundle-app.sh NAME
 #
-# The SDK's own host and bundler are used directly, so no package is needed. The app's PDB lies beside the bundle.
+# The SDK's own host and bundler are used directly, so no package is needed. A PDB that is not embedded lies beside the bundle.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/lib/common.sh"
@@ -29,7 +29,7 @@ bundle() {
     "$sdk/dotnet" "$bundler" "$(newest "$sdk"/sdk/10.*)/Microsoft.NET.HostModel.dll" \
         "$(newest "$sdk"/packs/Microsoft.NETCore.App.Host.*/10.*/runtimes/*/native/singlefilehost)" \
         "$staging/files" "$name" "$staging" >&2
-    cp "${dll%.dll}.pdb" "$output"
+    find "$(dirname "$dll")" -name '*.pdb' -exec cp {} "$output" \;
     mv "$staging/$name" "$output/$name"
     rm -rf "$staging"
 }

@@ -1,5 +1,7 @@
 //! .NET's single-file apps: an ELF host with the assemblies and a manifest appended.
 
+use std::collections::BTreeSet;
+
 use perfbridge_trace::{Module, ModuleKind};
 
 use crate::bytes::Bytes;
@@ -18,6 +20,21 @@ const MAX_MANIFEST: u64 = 4 << 20;
 /// The path of the bundle, if `path` is that of a module inside one.
 pub(crate) fn container(path: &str) -> Option<&str> {
     path.rsplit_once(SEPARATOR).filter(|(_, member)| !member.is_empty()).map(|(bundle, _)| bundle)
+}
+
+/// The paths that `assembly` would have in each of `modules` that may be its bundle.
+///
+/// The runtime reports a bundled assembly as if it lay beside the bundle.
+pub(crate) fn possible_paths(assembly: &Module, modules: &[Module]) -> BTreeSet<String> {
+    let folder = assembly.path.strip_suffix(assembly.file_name()).unwrap_or_default();
+    let hosts = modules.iter().filter_map(|module| match module.kind {
+        ModuleKind::Elf => Some(module.path.as_str()),
+        _ => container(&module.path),
+    });
+    let is_beside = |host: &&str| {
+        host.strip_prefix(folder).is_some_and(|name| !name.contains('/') && !name.contains(".so"))
+    };
+    hosts.filter(is_beside).map(|host| format!("{host}{SEPARATOR}{}", assembly.file_name())).collect()
 }
 
 /// One file in a bundle.

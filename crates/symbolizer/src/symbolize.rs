@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::dotnet::{PortablePdb, il_offset};
 use crate::module_symbols::{Line, Place};
 use crate::search::Search;
-use crate::{Detail, Effort, ModuleFinder, ModuleSymbols, parallel};
+use crate::{Detail, Effort, ModuleFinder, ModuleSymbols, bundle, parallel};
 
 /// Names the frames of `trace` with [`Effort::frugal`]: one module's files are open at a time.
 pub fn symbolize(trace: &mut Trace, finder: &dyn ModuleFinder, detail: Detail) {
@@ -40,10 +40,11 @@ pub fn symbolize_with(trace: &mut Trace, finder: &dyn ModuleFinder, effort: Effo
     }
     add_jit_il_offsets(trace);
     let jobs = with_modules(trace, il_without_lines(trace));
+    let modules = trace.modules.rows().to_vec();
     parallel::in_order(
         &jobs,
         effort.threads,
-        |(_, module, frames)| IlLines::find(module, frames, finder),
+        |(_, module, frames)| IlLines::find(module, &modules, frames, finder),
         |(id, _, frames), lines| lines.import(trace, *id, frames),
     );
 }
@@ -167,10 +168,20 @@ struct IlLines {
 }
 
 impl IlLines {
-    fn find(module: &Module, frames: &[(FrameId, Location)], finder: &dyn ModuleFinder) -> Self {
+    fn find(
+        module: &Module,
+        others: &[Module],
+        frames: &[(FrameId, Location)],
+        finder: &dyn ModuleFinder,
+    ) -> Self {
         let mut search = Search::new(module, finder);
-        let lines = PortablePdb::find(&mut search)
-            .map(|mut pdb| frames.iter().map(|(_, location)| pdb.line(location.il?)).collect());
+        let pdb = PortablePdb::find(&mut search).or_else(|| {
+            let mut paths = bundle::possible_paths(module, others).into_iter();
+            paths.find_map(|path| {
+                PortablePdb::find(&mut Search::new(&Module { path, ..module.clone() }, finder))
+            })
+        });
+        let lines = pdb.map(|mut pdb| frames.iter().map(|(_, location)| pdb.line(location.il?)).collect());
         Self { module: search.module, lines: lines.unwrap_or_default() }
     }
 

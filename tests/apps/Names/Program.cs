@@ -12,7 +12,7 @@ using System.Threading.Tasks;
 
 /// <summary>
 /// Makes the runtime load methods of every shape, so that its events list them. It prints what else the runtime
-/// knows: a <c>frame MVID TOKEN NATIVE_OFFSET IL_OFFSET LINE</c> line for frames of its own stack, and a <c>map</c>
+/// knows: a <c>frame ASSEMBLY TOKEN NATIVE_OFFSET IL_OFFSET LINE</c> line for frames of its own stack, and a <c>map</c>
 /// line for each of its mappings.
 /// </summary>
 static class Program
@@ -81,7 +81,7 @@ static class Program
         foreach (StackFrame? frame in new StackTrace(skipFrames: 1, fNeedFileInfo: true).GetFrames())
         {
             if (frame?.GetMethod() is not { DeclaringType: not null } method) continue;
-            Frames.Add($"frame {method.Module.ModuleVersionId} {method.MetadataToken} {frame.GetNativeOffset()} {frame.GetILOffset()} {frame.GetFileLineNumber()}");
+            Frames.Add($"frame {method.Module.Assembly.GetName().Name} {method.MetadataToken} {frame.GetNativeOffset()} {frame.GetILOffset()} {frame.GetFileLineNumber()}");
         }
         return value;
     }

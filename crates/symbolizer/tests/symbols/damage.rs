@@ -55,7 +55,7 @@ fn damaged_binaries_and_pdbs_are_survived() {
 
 #[test]
 fn a_damaged_portable_pdb_is_survived() {
-    let app = require!(App::build("Names", 10));
+    let app = require!(App::build("HotLine", 10));
     let mut clean = Trace::default();
     let (module, function) = (Some(clean.modules.push(module_of(&app.dll))), clean.texts.intern_ref("F()"));
     for row in 1..30 {

@@ -8,7 +8,7 @@ use perfbridge_testkit::require;
 use perfbridge_trace::{Frame, FrameId, JitCode, Trace};
 
 use crate::runtime::{Method, Run, versions};
-use crate::support::{module_of, open, shown_frame};
+use crate::support::{open, shown_frame};
 
 /// Turns a run's addresses into frames, as the collector does.
 struct Locator<'a> {
@@ -76,10 +76,11 @@ fn names_equal_those_in_the_runtimes_rundown() {
 }
 
 #[test]
-fn a_single_file_app_has_the_same_names() {
+fn a_single_file_app_has_the_same_names_and_lines() {
     let run = require!(Run::of_bundle());
     assert!(run.mappings.iter().all(|mapping| mapping.path.extension().is_none_or(|suffix| suffix != "dll")));
     assert_names_match(&run, "the bundle");
+    assert_lines_match(&run, 10);
 }
 
 #[test]
@@ -108,60 +109,51 @@ fn functions_start_where_the_runtime_says_and_funclets_follow() {
 #[test]
 fn il_offsets_and_lines_equal_those_in_the_runtimes_stack_traces() {
     for major in versions() {
-        let run = require!(Run::of(major));
-        let mut locator = Locator::new(&run);
-        let mvids: HashMap<_, _> = run
-            .modules
-            .iter()
-            .filter(|(_, module)| module.path.starts_with('/'))
-            .map(|(&id, module)| (id, module_of(module.path.as_ref()).identity.mvid.unwrap()))
-            .collect();
-        let mut expected = Vec::new();
-        for seen in run.frames.iter().filter(|seen| seen.il_offset >= 0) {
-            let is_it = |method: &&Method| {
-                method.token == Some(seen.token) && mvids.get(&method.module) == Some(&seen.mvid)
-            };
-            // A token does not tell the instantiations of a generic method apart.
-            let [method] = *run.methods.iter().filter(is_it).collect::<Vec<_>>() else { continue };
-            // Later runtimes look up the call, and 3.1 what follows it.
-            let offset = seen.native_offset - u32::from(major > 3);
-            let frame = if method.is_jitted {
-                let trace = &mut locator.trace;
-                let module = Some(trace.modules.push(run.modules[&method.module].clone()));
-                let function = trace.texts.intern_ref(method.name.as_str());
-                let code = JitCode {
-                    module,
-                    function,
-                    tier: None,
-                    token: method.token,
-                    il_map: method.il_map.clone(),
-                };
-                let code = trace.code.push(code);
-                trace.frames.intern(Frame::Jit { code, offset })
-            } else {
-                locator.frame(method.start + u64::from(offset))
-            };
-            expected.push((frame, method, seen));
-        }
-        symbolize(&mut locator.trace, &LocalFiles, Detail::Lines);
-        for &(frame, method, seen) in &expected {
-            let location = locator.trace.symbols.locations(frame).first();
-            // The runtime says 0 for code that comes from no IL.
-            let il = location
-                .and_then(|location| location.il)
-                .map_or((seen.token, 0), |il| (il.token, il.offset as i32));
-            let line = location.and_then(|location| location.source).map_or(0, |source| source.line);
-            assert_eq!(
-                (il, line),
-                ((seen.token, seen.il_offset), seen.line),
-                ".NET {major}: {} at {}",
-                method.name,
-                seen.native_offset
-            );
-        }
-        assert!(
-            expected.iter().filter(|(_, method, seen)| !method.is_jitted && seen.il_offset > 0).count() > 10
-        );
-        assert!(expected.iter().filter(|(.., seen)| seen.line > 0).count() > 10);
+        assert_lines_match(&*require!(Run::of(major)), major);
     }
+}
+
+#[track_caller]
+fn assert_lines_match(run: &Run, major: u32) {
+    let mut locator = Locator::new(run);
+    let mut expected = Vec::new();
+    for seen in run.frames.iter().filter(|seen| seen.il_offset >= 0) {
+        let is_it = |method: &&Method| {
+            method.token == Some(seen.token) && run.modules[&method.module].name == seen.assembly
+        };
+        // A token does not tell the instantiations of a generic method apart.
+        let [method] = *run.methods.iter().filter(is_it).collect::<Vec<_>>() else { continue };
+        // Later runtimes look up the call, and 3.1 what follows it.
+        let offset = seen.native_offset - u32::from(major > 3);
+        let frame = if method.is_jitted {
+            let trace = &mut locator.trace;
+            let module = Some(trace.modules.push(run.modules[&method.module].clone()));
+            let function = trace.texts.intern_ref(method.name.as_str());
+            let code =
+                JitCode { module, function, tier: None, token: method.token, il_map: method.il_map.clone() };
+            let code = trace.code.push(code);
+            trace.frames.intern(Frame::Jit { code, offset })
+        } else {
+            locator.frame(method.start + u64::from(offset))
+        };
+        expected.push((frame, method, seen));
+    }
+    symbolize(&mut locator.trace, &LocalFiles, Detail::Lines);
+    for &(frame, method, seen) in &expected {
+        let location = locator.trace.symbols.locations(frame).first();
+        // The runtime says 0 for code that comes from no IL.
+        let il = location
+            .and_then(|location| location.il)
+            .map_or((seen.token, 0), |il| (il.token, il.offset as i32));
+        let line = location.and_then(|location| location.source).map_or(0, |source| source.line);
+        assert_eq!(
+            (il, line),
+            ((seen.token, seen.il_offset), seen.line),
+            ".NET {major}: {} at {}",
+            method.name,
+            seen.native_offset
+        );
+    }
+    assert!(expected.iter().filter(|(_, method, seen)| !method.is_jitted && seen.il_offset > 0).count() > 10);
+    assert!(expected.iter().filter(|(.., seen)| seen.line > 0).count() > 10);
 }

@@ -9,7 +9,7 @@ use perfbridge_clr::{ClrEvent, nettrace};
 use perfbridge_testkit::Missing;
 pub(crate) use perfbridge_testkit::dotnet::versions;
 use perfbridge_testkit::dotnet::{self, App};
-use perfbridge_trace::{Guid, IlMapEntry, Module};
+use perfbridge_trace::{IlMapEntry, Module};
 use tempfile::TempDir;
 
 use crate::support::{hex, scratch};
@@ -27,7 +27,7 @@ pub(crate) struct Method {
 
 /// A return address, as `System.Diagnostics.StackFrame` describes it.
 pub(crate) struct StackFrame {
-    pub(crate) mvid: Guid,
+    pub(crate) assembly: String,
     pub(crate) token: u32,
     pub(crate) native_offset: u32,
     pub(crate) il_offset: i32,
@@ -95,8 +95,8 @@ impl Run {
 
     fn add_line(&mut self, line: &str) {
         match *line.split_whitespace().collect::<Vec<_>>() {
-            ["frame", mvid, token, native_offset, il_offset, line] => self.frames.push(StackFrame {
-                mvid: mvid.parse().unwrap(),
+            ["frame", assembly, token, native_offset, il_offset, line] => self.frames.push(StackFrame {
+                assembly: assembly.into(),
                 token: token.parse().unwrap(),
                 native_offset: native_offset.parse().unwrap(),
                 il_offset: il_offset.parse().unwrap(),
