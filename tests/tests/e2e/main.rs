@@ -10,6 +10,7 @@ mod harmless;
 mod managed_names;
 mod native_names;
 mod other_runtimes;
+mod source;
 mod targets;
 mod weights;
 mod whole_stacks;
