@@ -213,7 +213,7 @@ fn why_no_lines(trace: &Trace, costs: &MethodLines) -> String {
     let cause = match costs.modules.first().map(|&module| trace.modules[module].kind) {
         _ if !has_addresses => "the capture's format has names, but no addresses",
         Some(ModuleKind::Managed) if costs.modules.iter().any(has_il) => {
-            "its portable PDB was not found; try --symbol-path, --image or --ms-symbols"
+            "no portable PDB of its build was found; try --symbol-path, --image or --ms-symbols"
         }
         Some(ModuleKind::Managed) => "the capture has no map from its code to its IL",
         Some(ModuleKind::Elf) => {

@@ -64,9 +64,7 @@ fn managed_lines_come_from_the_pdb_and_their_text_from_a_folder_or_source_link()
     let desk = require!(managed("-debug:portable", &server.url));
     let source =
         |flags: &str| desk.run(&format!("source in.trace.zip twice --symbol-path bin {flags}")).success();
-    assert!(
-        desk.run("source in.trace.zip Twice").success().stderr.contains("its portable PDB was not found")
-    );
+    assert!(desk.run("source in.trace.zip Twice").success().stderr.contains("no portable PDB of its build"));
 
     let without = source("");
     let url = format!("{}/src/Gr%C3%B6%C3%9Fe.cs", server.url);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use perfbridge_testkit::native::{self, function};
-use perfbridge_testkit::{dotnet, require};
+use perfbridge_testkit::{dotnet, program, require, root};
 use serde_json::json;
 
 use crate::server::{Reply, Server};
@@ -274,4 +274,18 @@ fn info_tells_what_a_capture_holds() {
             .stdout
             .contains("no file with its build id was found")
     );
+}
+
+#[test]
+fn perf_data_finds_a_program_that_has_moved() {
+    require!(root().and(program("perf")).and(program("gcc")));
+    let desk = Desk::new();
+    desk.shell(
+        "echo 'void spin() { for (volatile long i = 0; i < 1e8; i++); } int main() { spin(); }' > app.c
+         gcc -Wl,--build-id app.c -o app
+         perf record -q -e cpu-clock --no-buildid-cache -o perf.data ./app
+         mkdir moved; mv app moved",
+    );
+    assert!(!desk.run("report perf.data").success().stdout.contains("app!spin"));
+    assert!(desk.run("report perf.data --symbol-path moved").success().stdout.contains("app!spin"));
 }
