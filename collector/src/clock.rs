@@ -1,6 +1,6 @@
 //! The one clock of a capture: `CLOCK_MONOTONIC` outside any time namespace, as perf events report it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -21,4 +21,9 @@ impl Clock {
         let inside = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
         (inside.as_nanos() as u64).saturating_sub_signed(self.own_offset)
     }
+}
+
+/// Nanoseconds since 1970.
+pub(crate) fn wall_clock() -> Option<i64> {
+    SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()
 }

@@ -8,13 +8,13 @@ use std::time::{Duration, SystemTime};
 
 use perfbridge_replay::{Mapping, Replay};
 use perfbridge_symbolizer::jit::{parse_name, read_perf_map};
-use perfbridge_trace::{Id, ProcessId, Trace};
+use perfbridge_trace::{ProcessId, Trace};
 
 use crate::cli::Size;
 use crate::machine::LiveMachine;
 use crate::machine::proc::{self, Status};
 use crate::machine::root::Root;
-use crate::spool::{Entry, Journal, Spool, Stream, StreamKind};
+use crate::spool::{self, Entry, Journal, Spool, Stream, StreamKind};
 use crate::tail::Tail;
 
 /// A million methods make a map of about 150 MB.
@@ -143,7 +143,7 @@ impl<'a> GeneratedCode<'a> {
                 State::Found(source) => {
                     let Followed { process, kind, clock_offset, .. } = *followed;
                     self.files_made += 1;
-                    let file = format!("{}.{}.code", process.index(), self.files_made);
+                    let file = spool::file_of(process, &format!("{}.code", self.files_made));
                     let copy = self.spool.create_file(&file)?;
                     journal.add(&Entry::Stream(Stream { process, file, kind, clock_offset }));
                     State::Copying(Tail::new(source, Some(copy)))

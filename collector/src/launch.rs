@@ -7,11 +7,12 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use perfbridge_clr::Subscription;
+use perfbridge_clr::{Subscription, Topic};
 use tempfile::TempDir;
 
 use crate::cli::CaptureArgs;
-use crate::machine::root::Root;
+use crate::dotnet::{self, Selection};
+use crate::machine::root::{self, Root};
 use crate::sampling::Sampler;
 use crate::sys::{self, Limits};
 use crate::user::User;
@@ -22,6 +23,8 @@ const GRACE: Duration = Duration::from_secs(2);
 pub(crate) struct Launched {
     child: Child,
     status: Option<ExitStatus>,
+    /// Its runtime writes events besides those of code, and cannot be told to stop.
+    writes_events: bool,
 }
 
 /// Where launched .NET programs write their own events, from their first method on.
@@ -29,6 +32,8 @@ pub(crate) struct EventFolder {
     /// Opened before the command's user gets it, who could put anything in its place.
     root: Root,
     folder: TempDir,
+    /// What they write besides the events of code.
+    pub(crate) selection: Selection,
 }
 
 impl Launched {
@@ -48,7 +53,7 @@ impl Launched {
             let variables = [("USER", name), ("LOGNAME", name), ("HOME", home)];
             command.envs(variables.into_iter().filter_map(|(key, value)| Some((key, value.as_ref()?))));
         }
-        let events = EventFolder::create(user.as_ref());
+        let events = EventFolder::create(args, user.as_ref());
         if let Some(events) = &events {
             events.announce(&mut command);
         }
@@ -61,7 +66,15 @@ impl Launched {
         sys::before_exec(&mut command, limits, user);
         let child = sampler.launch(&mut command)?;
         let child = child.map_err(|error| anyhow!("cannot run {}: {error}. {hint}", program.display()))?;
-        Ok((Self { child, status: None }, events))
+        let writes_events = events.as_ref().is_some_and(|folder| {
+            folder.selection.topics.iter().any(|&topic| topic != Topic::Jit)
+                || !folder.selection.providers.is_empty()
+        });
+        Ok((Self { child, status: None, writes_events }, events))
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub(crate) fn has_exited(&mut self) -> bool {
@@ -82,6 +95,10 @@ impl Launched {
         match self.status.map(|status| (status.code(), status.signal())) {
             Some((Some(code), _)) => format!("The command exited with status {code}."),
             Some((_, signal)) => format!("The command was ended by signal {}.", signal.unwrap_or_default()),
+            None if self.writes_events => format!(
+                "The command is still running, as process {}, and writes events to its temporary folder until it exits.",
+                self.child.id()
+            ),
             None => format!("The command is still running, as process {}.", self.child.id()),
         }
     }
@@ -89,9 +106,12 @@ impl Launched {
 
 impl EventFolder {
     /// `None` if the user has set up EventPipe already, or there is nowhere to write. The socket serves then.
-    fn create(user: Option<&User>) -> Option<Self> {
+    ///
+    /// A runtime writes its own file until it exits. So a flight recorder has none, and a command that is
+    /// meant to outlive its capture puts only compilations in it.
+    fn create(args: &CaptureArgs, user: Option<&User>) -> Option<Self> {
         let is_set = |prefix| std::env::var_os(format!("{prefix}_EnableEventPipe")).is_some();
-        if is_set("DOTNET") || is_set("COMPlus") {
+        if is_set("DOTNET") || is_set("COMPlus") || args.flight.plan().is_some() {
             return None;
         }
         let folder = crate::output::temporary_folder().ok()?;
@@ -99,17 +119,35 @@ impl EventFolder {
         if let Some(user) = user {
             nix::unistd::chown(folder.path(), Some(user.uid), Some(user.gid)).ok()?;
         }
-        Some(Self { root, folder })
+        let mut selection = args.selection();
+        if args.duration.is_some() {
+            selection.topics.retain(|&topic| topic == Topic::Jit);
+            selection.providers.clear();
+        }
+        Some(Self { root, folder, selection })
     }
 
     fn announce(&self, command: &mut Command) {
+        let mut selection = self.selection.clone();
+        selection.providers.push(Subscription::CODE.into());
+        let providers: Vec<_> = selection.merged().iter().map(ToString::to_string).collect();
+        // It starts in the collector's cgroup, and may get a second session through its socket.
+        let megabytes = dotnet::buffer_megabytes(std::process::id(), 2);
         command
             .env("DOTNET_EnableEventPipe", "1")
             .env("DOTNET_EventPipeOutputStreaming", "1")
-            // Every method is reported as it is compiled, so a rundown would only delay the exit.
-            .env("DOTNET_EventPipeRundown", "0")
-            .env("DOTNET_EventPipeConfig", Subscription::CODE.to_string())
+            // Every method is reported as it is compiled, so unless there are stacks with precompiled ones
+            // to name, a rundown would only delay the exit.
+            .env("DOTNET_EventPipeRundown", if self.selection.needs_stacks() { "1" } else { "0" })
+            .env("DOTNET_EventPipeCircularMB", format!("{megabytes:x}"))
+            .env("DOTNET_EventPipeConfig", providers.join(","))
             .env("DOTNET_EventPipeOutputPath", self.folder.path().join("{pid}.nettrace"));
+    }
+
+    /// The pids of the processes whose files are waiting.
+    pub(crate) fn unclaimed(&self) -> impl Iterator<Item = u32> + use<> {
+        let files = std::fs::read_dir(root::path_of(&self.root)).into_iter().flatten().flatten();
+        files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".nettrace")?.parse().ok())
     }
 
     /// Takes the file of process `pid`, if it has one by now. Unlinking it leaves the name to the pid's next owner.

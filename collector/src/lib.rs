@@ -10,6 +10,7 @@ mod commands;
 mod counters;
 mod dotnet;
 mod finish;
+mod flight;
 mod generated;
 mod launch;
 mod machine;

@@ -24,6 +24,8 @@ pub(crate) struct Output {
     folder: File,
     /// For standard output, the folder in which the archive is made.
     staging: Option<TempDir>,
+    /// Which of several archives is being made. They share one spool's name.
+    pub(crate) number: Option<u32>,
 }
 
 /// NAME, whether or not the user added one of its suffixes.
@@ -79,7 +81,7 @@ impl Output {
         let folder = root::locate(parent.join(".")).with_context(|| {
             format!("cannot use the folder {}; create it, or name another", parent.display())
         })?;
-        let output = Self { name, folder, staging: None };
+        let output = Self { name, folder, staging: None, number: None };
         let is_folder = fs::symlink_metadata(output.held(ARCHIVE_SUFFIX)).is_ok_and(|found| found.is_dir());
         ensure!(!is_folder, "{} is a folder. Give another NAME", output.archive().display());
         Ok(output)
@@ -90,14 +92,18 @@ impl Output {
         &self.name
     }
 
-    /// NAME without its folder.
+    /// The archive's name, without its folder and suffix.
     pub(crate) fn stem(&self) -> String {
-        self.name.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.name.file_name().unwrap_or_default().to_string_lossy().into_owned() + &self.numbering()
     }
 
     /// The archive's path, for people to read.
     pub(crate) fn archive(&self) -> PathBuf {
-        with_suffix(&self.name, ARCHIVE_SUFFIX)
+        with_suffix(&self.name, &(self.numbering() + ARCHIVE_SUFFIX))
+    }
+
+    fn numbering(&self) -> String {
+        self.number.map(|number| format!("-{number}")).unwrap_or_default()
     }
 
     pub(crate) fn is_standard_output(&self) -> bool {
@@ -132,7 +138,10 @@ impl Output {
         }
         self.hand_over(archive.as_file())?;
         archive.as_file().sync_data()?;
-        archive.persist(self.held(ARCHIVE_SUFFIX)).map(drop).map_err(|failure| failure.error)
+        archive
+            .persist(self.held(&(self.numbering() + ARCHIVE_SUFFIX)))
+            .map(drop)
+            .map_err(|failure| failure.error)
     }
 
     /// Gives `file` to the sudo user, or else to the folder's owner.

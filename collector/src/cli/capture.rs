@@ -4,7 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use perfbridge_clr::Topic;
+
+use super::flight::FlightArgs;
 use super::{EventArgs, Size};
+use crate::dotnet::Selection;
+use crate::flight::Trigger;
 use crate::sampling::Plan;
 
 /// A record's length has 16 bits, and must leave room for the kernel's chain.
@@ -41,6 +46,19 @@ pub(crate) struct CaptureArgs {
 
     #[command(flatten)]
     pub(crate) events: EventArgs,
+
+    #[command(flatten)]
+    pub(crate) flight: FlightArgs,
+}
+
+impl CaptureArgs {
+    /// The events that were asked for, and those that the sampler and the triggers need.
+    pub(crate) fn selection(&self) -> Selection {
+        let mut selection = self.events.selection();
+        selection.topics.extend((!self.sampling.uses_perf()).then_some(Topic::ThreadSamples));
+        selection.topics.extend(self.flight.stop_on.iter().filter_map(Trigger::topic));
+        selection
+    }
 }
 
 const TARGET: &str = "Target (by default every process, those started later included)";
@@ -68,6 +86,10 @@ pub(crate) struct TargetArgs {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Sampling")]
 pub(crate) struct SamplingArgs {
+    /// What takes the samples
+    #[arg(long, value_name = "WHICH", default_value = "perf", ignore_case = true)]
+    sampler: SamplerKind,
+
     /// Samples for each second of CPU time
     #[arg(long, value_name = "HZ", default_value_t = 1000)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=50_000))]
@@ -99,6 +121,15 @@ pub(crate) struct SamplingArgs {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum SamplerKind {
+    /// The kernel: CPU time, in managed, native and kernel code
+    Perf,
+    /// The .NET runtime, which needs no privileges but pauses the app for every sample: wall-clock time, in
+    /// managed code alone
+    Runtime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Unwind {
     /// From the registers and a copy of the stack: whole stacks through any code
     Full,
@@ -107,6 +138,24 @@ enum Unwind {
 }
 
 impl SamplingArgs {
+    pub(crate) fn uses_perf(&self) -> bool {
+        self.sampler == SamplerKind::Perf
+    }
+
+    /// A flag that was given, and that the chosen sampler cannot honor.
+    pub(crate) fn unsupported_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--frequency", self.frequency != 1000),
+            ("--unwind", self.unwind != Unwind::Full),
+            ("--stack-size", self.stack_size != 32 << 10),
+            ("--buffer-size", self.buffer_size.is_some()),
+            ("--thread-time", self.thread_time),
+            ("--page-faults", self.page_faults),
+            ("--hw-events", self.hw_events),
+        ];
+        flags.into_iter().find(|&(_, is_given)| is_given && !self.uses_perf()).map(|(flag, _)| flag)
+    }
+
     pub(crate) fn plan(&self) -> Plan {
         Plan {
             period: 1_000_000_000 / u64::from(self.frequency),
@@ -119,7 +168,7 @@ impl SamplingArgs {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
     let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected seconds above zero, such as 30 or 0.5")

@@ -2,13 +2,14 @@
 
 mod capture;
 mod events;
+mod flight;
 mod perfcollect;
 mod size;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
-pub(crate) use self::capture::{CaptureArgs, SamplingArgs, TargetArgs};
+pub(crate) use self::capture::{CaptureArgs, SamplingArgs, TargetArgs, seconds};
 pub(crate) use self::events::EventArgs;
 pub(crate) use self::size::Size;
 use crate::commands::Command;

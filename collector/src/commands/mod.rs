@@ -3,6 +3,7 @@
 mod background;
 mod collect;
 mod doctor;
+mod livetrace;
 mod ps;
 mod recover;
 mod view;
@@ -23,6 +24,7 @@ pub(crate) enum Command {
     View(view::Args),
     Ps(ps::Args),
     Doctor(doctor::Args),
+    Livetrace(livetrace::Args),
     /// Do nothing, for perfcollect's scripts: there is nothing to install
     Install,
     /// Do nothing, for perfcollect's scripts: apps need no variables
@@ -43,6 +45,7 @@ impl Command {
             Self::View(args) => view::run(args),
             Self::Ps(args) => ps::run(&args),
             Self::Doctor(args) => doctor::run(&args),
+            Self::Livetrace(args) => livetrace::run(&args),
             Self::Install => needless("the collector is one file, and uses neither perf nor LTTng"),
             Self::Setenv => needless("the collector attaches to apps that were started without any variable"),
             Self::Relay { order } => relay::serve(&order),

@@ -1,24 +1,21 @@
 //! The .NET processes of a capture: gets their events into the spool, and their methods to the unwinder.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use perfbridge_clr::nettrace::Parser;
-use perfbridge_clr::{ClrEvent, Subscription};
+use crossbeam_channel::{Receiver, Sender};
 use perfbridge_replay::Replay;
-use perfbridge_trace::{Id, ProcessId};
+use perfbridge_trace::ProcessId;
 use rustc_hash::FxHashSet;
 
-use super::ipc::Tracing;
-use super::relay::{Order, Relay};
+use super::Selection;
+use super::relay::{Destination, Order, Relay, Report, Request};
+use super::runtime::{Link, Runtime};
 use super::socket::DiagnosticSocket;
+use crate::cli::CaptureArgs;
+use crate::flight::{Fired, Flight};
 use crate::launch::EventFolder;
-use crate::machine::proc;
-use crate::spool::{Entry, Journal, Spool, Stream, StreamKind};
-use crate::tail::Tail;
-
-/// Smaller buffers silently drop part of a rundown.
-const BUFFER_MEGABYTES: u32 = 256;
+use crate::spool::{Entry, Journal, Spool};
 
 /// A launched runtime that has made no file by then never will, and is asked through its socket.
 const FILE_PATIENCE: Duration = Duration::from_millis(500);
@@ -29,55 +26,40 @@ const BYTES_PER_POLL: u64 = 4 << 20;
 pub(crate) struct Runtimes<'a> {
     spool: &'a Spool,
     enable_perf_map: bool,
+    selection: Selection,
+    flight: Option<Flight>,
     /// Where the children of a launched command write their events.
     pub(crate) event_folder: Option<EventFolder>,
     met: FxHashSet<ProcessId>,
+    has_met_any: bool,
     followed: Vec<Runtime>,
-}
-
-struct Runtime {
-    pid: u32,
-    process: ProcessId,
-    clock_offset: i64,
-    link: Link,
-    streams: Vec<(Tail, Option<Parser>)>,
-    lost_events: u64,
-    /// Every method compiled so far has been heard of.
-    is_known: bool,
-}
-
-enum Link {
-    /// Since when it has been waited for to make its own file.
-    Expected(Instant),
-    OwnFile,
-    Relay(Relay),
-    Closed,
-}
-
-impl Link {
-    fn relay(&mut self) -> Option<&mut Relay> {
-        if let Self::Relay(relay) = self { Some(relay) } else { None }
-    }
+    alarm: Sender<(ProcessId, Fired)>,
+    fired: Receiver<(ProcessId, Fired)>,
 }
 
 impl<'a> Runtimes<'a> {
-    pub(crate) fn new(spool: &'a Spool, enable_perf_map: bool) -> Self {
-        Self { spool, enable_perf_map, event_folder: None, met: FxHashSet::default(), followed: Vec::new() }
+    pub(crate) fn new(spool: &'a Spool, args: &CaptureArgs) -> Self {
+        let (alarm, fired) = crossbeam_channel::unbounded();
+        Self {
+            spool,
+            enable_perf_map: args.enable_perf_map,
+            selection: args.selection(),
+            flight: args.flight.plan(),
+            event_folder: None,
+            met: FxHashSet::default(),
+            has_met_any: false,
+            followed: Vec::new(),
+            alarm,
+            fired,
+        }
     }
 
     /// The process has the runtime.
     pub(crate) fn add(&mut self, pid: u32, replay: &mut Replay) {
         if let Some(process) = replay.process_row(pid).filter(|&process| self.met.insert(process)) {
             replay.expect_methods(process, true);
-            self.followed.push(Runtime {
-                pid,
-                process,
-                clock_offset: proc::monotonic_offset(pid),
-                link: Link::Expected(Instant::now()),
-                streams: Vec::new(),
-                lost_events: 0,
-                is_known: false,
-            });
+            self.followed.push(Runtime::new(pid, process));
+            self.has_met_any = true;
         }
     }
 
@@ -89,9 +71,25 @@ impl<'a> Runtimes<'a> {
         }
     }
 
+    /// The process ended long ago, and its row may go to another.
+    pub(crate) fn forget(&mut self, process: ProcessId) {
+        self.met.remove(&process);
+    }
+
     /// Whether a runtime is listing its methods, which the first samples had better wait for.
     pub(crate) fn is_listing(&self) -> bool {
         self.followed.iter().any(|runtime| !runtime.is_known)
+    }
+
+    /// The triggers that runtimes' events have fired since the last call.
+    pub(crate) fn fired(&self) -> Vec<(ProcessId, Fired)> {
+        self.fired.try_iter().collect()
+    }
+
+    /// Says so if events were selected in vain.
+    pub(crate) fn note(&self) -> Option<String> {
+        (!self.has_met_any && !self.selection.is_empty())
+            .then(|| "No .NET process was among the targets, so there are no runtime events.".to_owned())
     }
 
     /// Connects to new runtimes, reads what the others have written, and lets go of those that have ended.
@@ -100,13 +98,17 @@ impl<'a> Runtimes<'a> {
         let result = followed.iter_mut().try_for_each(|runtime| {
             let has_ended = replay.trace.processes[runtime.process].end.is_some();
             self.connect(runtime, has_ended, journal)?;
-            if has_ended || runtime.link.relay().is_some_and(Relay::has_exited) {
-                runtime.close(replay, journal)
-            } else {
-                runtime.read(BYTES_PER_POLL, replay)
+            if has_ended
+                || runtime.link == Link::Socket && runtime.relay.as_mut().is_none_or(Relay::has_exited)
+            {
+                return runtime.close(replay, journal);
             }
+            runtime.read(BYTES_PER_POLL, replay)?;
+            self.flight
+                .iter()
+                .try_for_each(|flight| runtime.renew_listing(flight.retention(), self.spool, journal))
         });
-        followed.retain(|runtime| !matches!(runtime.link, Link::Closed));
+        followed.retain(|runtime| runtime.link != Link::Closed);
         self.followed = followed;
         result
     }
@@ -115,13 +117,13 @@ impl<'a> Runtimes<'a> {
     pub(crate) fn ask_to_stop(&mut self, replay: &mut Replay, journal: &mut Journal) {
         for runtime in &mut self.followed {
             let has_gaps = runtime.lost_events > 0 || replay.has_unexplained_code(runtime.process);
-            let wants_rundown = has_gaps && runtime.is_known && matches!(runtime.link, Link::Relay(_));
-            let file =
-                wants_rundown.then(|| runtime.add_stream("closing", self.spool, journal).ok()).flatten();
-            if let Some(relay) = runtime.link.relay() {
-                file.inspect(|file| relay.ask_for_rundown(file));
-                relay.ask_to_stop();
+            if has_gaps && runtime.is_known && runtime.link == Link::Socket {
+                let file = runtime.add_code_stream(self.spool, journal);
+                if let (Ok(file), Some(relay)) = (file, &mut runtime.relay) {
+                    relay.ask(&Request::Rundown(file));
+                }
             }
+            runtime.relay.iter_mut().for_each(Relay::ask_to_stop);
         }
     }
 
@@ -130,98 +132,79 @@ impl<'a> Runtimes<'a> {
         let followed = std::mem::take(&mut self.followed);
         let finish = |mut runtime| {
             let connected = self.connect(&mut runtime, true, journal);
-            connected.and(runtime.close(replay, journal))
+            let listed = self.list_if_left_running(&mut runtime, replay, journal);
+            connected.and(listed).and(runtime.close(replay, journal))
         };
         followed.into_iter().map(finish).fold(Ok(()), Result::and)
     }
 
+    /// A runtime's own file gets its rundown only at exit, and only that names the precompiled code in its stacks.
+    fn list_if_left_running(
+        &self,
+        runtime: &mut Runtime,
+        replay: &mut Replay,
+        journal: &mut Journal,
+    ) -> io::Result<()> {
+        let has_stacks = self.event_folder.as_ref().is_some_and(|folder| folder.selection.needs_stacks());
+        if has_stacks && runtime.link == Link::OwnFile {
+            runtime.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay)?;
+            if runtime.is_writing() && DiagnosticSocket::find(runtime.pid).is_some() {
+                let request = Request::Rundown(runtime.add_code_stream(self.spool, journal)?);
+                self.start_relay(runtime, Order::new(runtime.pid), journal);
+                runtime.relay.iter_mut().for_each(|relay| relay.ask(&request));
+            }
+        }
+        Ok(())
+    }
+
     fn connect(&self, runtime: &mut Runtime, is_too_late: bool, journal: &mut Journal) -> io::Result<()> {
         let Link::Expected(since) = runtime.link else { return Ok(()) };
-        if let Some(source) = self.event_folder.as_ref().and_then(|folder| folder.claim(runtime.pid)) {
-            let file = runtime.announce("own", StreamKind::EventsFromStart, journal);
-            runtime
-                .streams
-                .push((Tail::new(source, Some(self.spool.create_file(&file)?)), Some(Parser::default())));
-            (runtime.link, runtime.is_known) = (Link::OwnFile, true);
+        let mut order = Order::new(runtime.pid);
+        let mut selection = self.selection.clone();
+        if let Some(folder) = &self.event_folder
+            && let Some(source) = folder.claim(runtime.pid)
+        {
+            let topics = (!folder.selection.is_empty()).then_some(&folder.selection.topics[..]);
+            runtime.follow_own_file(source, topics, self.spool, journal)?;
+            selection = selection.without(&folder.selection);
+            if selection.is_empty() {
+                return Ok(());
+            }
         } else if is_too_late {
             let reason =
                 "it was gone before it could be asked. Start it with `collector collect NAME -- COMMAND`";
             journal.add(&Entry::Unheard(runtime.process, reason.to_owned()));
+            return Ok(());
         } else if self.event_folder.is_none() || since.elapsed() > FILE_PATIENCE {
-            let providers = vec![Subscription::CODE.into()];
-            let code =
-                Tracing { providers, buffer_megabytes: BUFFER_MEGABYTES, rundown: false, stacks: false };
-            let order = Order {
-                pid: runtime.pid,
-                sessions: vec![(code, runtime.add_stream("live", self.spool, journal)?)],
-                opening_rundown: runtime.add_stream("opening", self.spool, journal)?,
-                rundown_buffer_megabytes: BUFFER_MEGABYTES,
-                enable_perf_map: self.enable_perf_map,
+            order.code = Some(runtime.add_listing(self.spool, journal)?);
+            order.enable_perf_map = self.enable_perf_map;
+            runtime.link = Link::Socket;
+        } else {
+            return Ok(());
+        }
+        if !selection.is_empty() {
+            let file = runtime.add_recording(&selection.topics, self.spool, journal)?;
+            let destination = match self.flight.clone() {
+                Some(flight) => Destination::Ring(file, flight),
+                None => Destination::File(file),
             };
-            runtime.link = Relay::start(&order, self.spool).map(Link::Relay).unwrap_or_else(|error| {
-                journal.add(&Entry::Unheard(
-                    runtime.process,
-                    format!("no process could be started to ask it: {error}"),
-                ));
-                Link::Closed
-            });
+            order.events = Some((selection, destination));
         }
-        Ok(())
-    }
-}
-
-impl Runtime {
-    /// Enters a stream in the journal, and returns its file's name.
-    fn announce(&self, role: &str, kind: StreamKind, journal: &mut Journal) -> String {
-        let file = format!("{}.{role}.nettrace", self.process.index());
-        let Self { process, clock_offset, .. } = *self;
-        journal.add(&Entry::Stream(Stream { process, file: file.clone(), kind, clock_offset }));
-        file
-    }
-
-    /// Makes a file for the relay to fill, and follows it.
-    fn add_stream(&mut self, role: &str, spool: &Spool, journal: &mut Journal) -> io::Result<String> {
-        let file = self.announce(role, StreamKind::Events, journal);
-        spool.create_file(&file)?;
-        self.streams.push((Tail::new(spool.open_file(&file)?, None), Some(Parser::default())));
-        Ok(file)
-    }
-
-    fn read(&mut self, budget: u64, replay: &mut Replay) -> io::Result<()> {
-        for (tail, parser) in &mut self.streams {
-            tail.read(budget, |bytes| {
-                let Some(working) = parser else { return };
-                let lost_before = working.lost_events();
-                let fed = working.feed(bytes, |event| match event.clr() {
-                    Some(ClrEvent::MethodLoad(method) | ClrEvent::MethodRundown(method))
-                        if !method.is_helper() =>
-                    {
-                        replay.add_method(
-                            self.process,
-                            method.start..method.start.saturating_add(method.size.into()),
-                        );
-                    }
-                    Some(ClrEvent::RundownComplete) => self.is_known = true,
-                    _ => {}
-                });
-                self.lost_events += working.lost_events() - lost_before;
-                parser.take_if(|parser| fed.is_err() || parser.is_finished());
-            })?;
-        }
-        self.streams.retain(|(_, parser)| parser.is_some());
+        self.start_relay(runtime, order, journal);
         Ok(())
     }
 
-    fn close(&mut self, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
-        if let Link::Relay(relay) = std::mem::replace(&mut self.link, Link::Closed)
-            && let Some(complaint) = relay.finish()
-        {
-            journal.add(&Entry::Unheard(self.process, complaint));
+    fn start_relay(&self, runtime: &mut Runtime, order: Order, journal: &mut Journal) {
+        let (process, fired) = (runtime.process, self.alarm.clone());
+        let hear = move |report| {
+            if let Report::Fired(trigger) = report {
+                let _ = fired.send((process, trigger));
+            }
+        };
+        match Relay::start(&order, &self.spool.path(), hear) {
+            Ok(relay) => runtime.relay = Some(relay),
+            Err(error) => journal
+                .add(&Entry::Unheard(process, format!("no process could be started to ask it: {error}"))),
         }
-        let result = self.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay);
-        if !self.is_known {
-            replay.expect_methods(self.process, false);
-        }
-        result
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const LEVELS: [&str; 6] = ["LogAlways", "Critical", "Error", "Warning", "Informational", "Verbose"];
 
 /// Topics, which become views and markers, and providers, whose events are only kept.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Selection {
     pub(crate) topics: Vec<Topic>,
     pub(crate) providers: Vec<Provider>,
@@ -27,6 +27,12 @@ pub(crate) struct Provider {
 impl Selection {
     pub(crate) fn is_empty(&self) -> bool {
         self.topics.is_empty() && self.providers.is_empty()
+    }
+
+    pub(crate) fn without(mut self, other: &Self) -> Self {
+        self.topics.retain(|topic| !other.topics.contains(topic));
+        self.providers.retain(|provider| !other.providers.contains(provider));
+        self
     }
 
     /// PerfView shows the stack of any event, so those that the user named get theirs.

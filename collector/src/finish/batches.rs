@@ -1,6 +1,7 @@
 //! Turns the spool's samples into the archive's, a bounded batch at a time.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 
 use perfbridge_archive::SampleWriter;
 use perfbridge_trace::{FrameId, Sample, StackId, ThreadId, Trace};
@@ -8,57 +9,80 @@ use rustc_hash::FxHashMap;
 
 use super::dynamic::DynamicCode;
 use super::summary::Tally;
-use crate::spool::{self, Spool};
+use crate::spool::{self, Restored, Spool};
 
 /// A batch ends at this many samples or stack nodes, which take about 5 MB.
 const BATCH_SIZE: usize = 100_000;
 
-pub(super) fn write(
-    spool: &Spool,
-    trace: &mut Trace,
-    code: &mut DynamicCode,
-    out: impl Write,
-) -> io::Result<Tally> {
-    let mut writer = SampleWriter::new(out);
-    let mut tally = Tally::default();
-    // Each thread's previous stack, so that the frames which it shares with the next are not interned again.
-    let mut last_stacks = FxHashMap::<ThreadId, Vec<(FrameId, StackId)>>::default();
-    let (mut frames, mut end) = (Vec::new(), 0);
-    spool::for_each_sample(spool, trace, |trace, spooled, raw, _| {
-        code.resolve(trace, spooled, raw, &mut frames);
-        let path = last_stacks.entry(spooled.thread).or_default();
-        path.truncate(path.iter().zip(&frames).take_while(|((old, _), new)| old == *new).count());
-        for &frame in &frames[path.len()..] {
-            path.push((frame, trace.stacks.call(path.last().map(|&(_, caller)| caller), frame)));
-        }
-        let sample = Sample {
-            time: spooled.time,
-            weight: spooled.weight.try_into().unwrap_or(i64::MAX),
-            thread: spooled.thread,
-            stack: path.last().map(|&(_, stack)| stack),
-            cpu: spooled.cpu,
-        };
-        end = end.max(sample.time);
-        tally.add(spooled, &frames);
-        let samples = &mut trace.views[usize::from(spooled.view)].samples;
-        samples.push(sample);
-        if samples.len().max(trace.stacks.len()) >= BATCH_SIZE {
-            last_stacks.clear();
-            flush(trace, &mut writer)?;
-        }
-        Ok(())
-    })?;
-    flush(trace, &mut writer)?;
-    writer.finish()?;
-    let capture = &mut trace.captures[Trace::only_capture()];
-    capture.duration = capture.duration.max(end);
-    Ok(tally)
+/// Holds the open batch in the trace's own stacks and views.
+pub(super) struct Batches {
+    writer: SampleWriter<File>,
+    tally: Tally,
+    end: u64,
 }
 
-fn flush(trace: &mut Trace, writer: &mut SampleWriter<impl Write>) -> io::Result<()> {
-    trace.views.iter_mut().for_each(|view| view.samples.sort_by_key(|sample| sample.time));
-    writer.write_batch(&trace.stacks, &trace.views)?;
-    trace.stacks = Default::default();
-    trace.views.iter_mut().for_each(|view| view.samples = Vec::new());
-    Ok(())
+impl Batches {
+    pub(super) fn new(out: File) -> Self {
+        Self { writer: SampleWriter::new(out), tally: Tally::default(), end: 0 }
+    }
+
+    pub(super) fn add_spooled(
+        &mut self,
+        spool: &Spool,
+        restored: &mut Restored,
+        code: &mut DynamicCode,
+    ) -> io::Result<()> {
+        // Each thread's previous stack, so that the frames which it shares with the next are not interned again.
+        let mut last_stacks = FxHashMap::<ThreadId, Vec<(FrameId, StackId)>>::default();
+        let mut frames = Vec::new();
+        spool::for_each_sample(spool, &restored.window, &mut restored.trace, |trace, spooled, raw, _| {
+            code.resolve(trace, spooled, raw, &mut frames);
+            let path = last_stacks.entry(spooled.thread).or_default();
+            path.truncate(path.iter().zip(&frames).take_while(|((old, _), new)| old == *new).count());
+            for &frame in &frames[path.len()..] {
+                path.push((frame, trace.stacks.call(path.last().map(|&(_, caller)| caller), frame)));
+            }
+            let sample = Sample {
+                time: spooled.time,
+                weight: spooled.weight.try_into().unwrap_or(i64::MAX),
+                thread: spooled.thread,
+                stack: path.last().map(|&(_, stack)| stack),
+                cpu: spooled.cpu,
+            };
+            if self.add(trace, spooled.view.into(), sample)? {
+                last_stacks.clear();
+            }
+            Ok(())
+        })
+    }
+
+    /// Says whether that ended the batch, and with it every stack's id.
+    pub(super) fn add(&mut self, trace: &mut Trace, view: usize, sample: Sample) -> io::Result<bool> {
+        self.end = self.end.max(sample.time);
+        if view == 0 {
+            self.tally.add(sample.weight.unsigned_abs(), trace.stacks.walk(sample.stack));
+        }
+        let samples = &mut trace.views[view].samples;
+        samples.push(sample);
+        let is_full = samples.len().max(trace.stacks.len()) >= BATCH_SIZE;
+        if is_full {
+            self.flush(trace)?;
+        }
+        Ok(is_full)
+    }
+
+    pub(super) fn finish(mut self, trace: &mut Trace) -> io::Result<(File, Tally)> {
+        self.flush(trace)?;
+        let capture = &mut trace.captures[Trace::only_capture()];
+        capture.duration = capture.duration.max(self.end);
+        Ok((self.writer.finish()?, self.tally))
+    }
+
+    fn flush(&mut self, trace: &mut Trace) -> io::Result<()> {
+        trace.views.iter_mut().for_each(|view| view.samples.sort_by_key(|sample| sample.time));
+        self.writer.write_batch(&trace.stacks, &trace.views)?;
+        trace.stacks = Default::default();
+        trace.views.iter_mut().for_each(|view| view.samples = Vec::new());
+        Ok(())
+    }
 }

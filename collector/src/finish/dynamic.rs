@@ -3,24 +3,19 @@
 //! The samples are read first, so that of all the methods in the streams only the sampled ones are kept.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, BufReader};
 
-use perfbridge_clr::nettrace::Parser;
-use perfbridge_clr::{ClrEvent, Event, ManagedCode, describe_process};
+use perfbridge_clr::{ClrEvent, ManagedCode, describe_process};
 use perfbridge_replay::RawFrame;
 use perfbridge_symbolizer::jit::{Entry, MappedCode, read_jitdump, read_perf_map};
 use perfbridge_trace::{Frame, FrameId, ModuleKind, ProcessId, Trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::{MAX_NOTES, streams};
 use crate::spool::{self, Restored, Spool, Spooled, Stream, StreamKind};
-use crate::tail::Tail;
 
 /// A stream that was cut off may lack the methods of its last moments, this long.
 const UNFLUSHED: u64 = 250_000_000;
-
-/// More processes than this that lack names are summed up.
-const MAX_NOTES: usize = 5;
 
 pub(super) struct DynamicCode {
     processes: FxHashMap<ProcessId, ProcessCode>,
@@ -41,15 +36,24 @@ struct ProcessCode {
 }
 
 impl DynamicCode {
-    /// `None` if the spool has no sample.
+    /// `None` if the spool has no sample, no recorded stream and no trigger.
     pub(super) fn read(spool: &Spool, restored: &mut Restored) -> io::Result<Option<Self>> {
-        let Restored { trace, origin, streams, .. } = restored;
+        let Restored { trace, origin, window, streams, recordings, .. } = restored;
         let mut wanted = BTreeMap::<ProcessId, FxHashSet<u64>>::new();
-        spool::for_each_sample(spool, trace, |trace, sample, frames, shared| {
+        spool::for_each_sample(spool, window, trace, |trace, sample, frames, shared| {
             let addresses = frames[shared..].iter().filter_map(|raw| unnamed_address(trace, raw));
             wanted.entry(trace.threads[sample.thread].process).or_default().extend(addresses);
             Ok(())
         })?;
+        for stream in streams.iter().filter(|stream| recordings.contains_key(&stream.file)) {
+            let mut addresses = FxHashSet::default();
+            let outline = streams::read(spool, stream, |event, _| {
+                addresses.extend(event.stack.iter().map(|address| address.saturating_sub(1)));
+            })?;
+            if outline.header.is_some() {
+                wanted.entry(stream.process).or_default().extend(addresses);
+            }
+        }
 
         let mut streams_of = FxHashMap::<_, Vec<_>>::default();
         streams.iter().for_each(|stream| streams_of.entry(stream.process).or_default().push(stream));
@@ -61,15 +65,26 @@ impl DynamicCode {
                 ProcessCode { managed: ManagedCode::only_at(addresses.clone()), ..ProcessCode::default() };
             for stream in streams_of.remove(&process).unwrap_or_default() {
                 code.origin = origin.saturating_add_signed(stream.clock_offset);
-                // The collector may have died between entering a stream and making its file.
-                if let Ok(file) = spool.open_file(&stream.file) {
-                    code.read(stream, file, &addresses, trace)?;
-                }
+                code.read(spool, stream, &addresses, trace)?;
             }
-            trace.captures[Trace::only_capture()].quality.lost_events += code.lost_events;
             processes.insert(process, code);
         }
-        Ok((!processes.is_empty()).then_some(Self { processes }))
+        Ok((!processes.is_empty() || !trace.markers.is_empty()).then_some(Self { processes }))
+    }
+
+    /// The frame at an address in a runtime's own stack. `time` is on the runtime's clock.
+    pub(super) fn managed_frame(
+        &mut self,
+        trace: &mut Trace,
+        process: ProcessId,
+        address: u64,
+        time: u64,
+    ) -> FrameId {
+        let code = self.processes.entry(process).or_default();
+        let named = code.managed.frame(trace, address, time);
+        code.frames.0 += 1;
+        code.frames.1 += u64::from(named.is_none());
+        named.unwrap_or_else(|| trace.frames.intern(Frame::Unmapped))
     }
 
     /// Replaces `frames` with the final frames of `raw`.
@@ -127,7 +142,12 @@ impl DynamicCode {
 }
 
 impl ProcessCode {
-    fn read(&mut self, stream: &Stream, file: File, wanted: &[u64], trace: &mut Trace) -> io::Result<()> {
+    fn read(&mut self, spool: &Spool, stream: &Stream, wanted: &[u64], trace: &mut Trace) -> io::Result<()> {
+        if stream.kind.is_event_pipe() {
+            return self.read_events(spool, stream, trace);
+        }
+        // The collector may have died between entering a stream and making its file.
+        let Ok(file) = spool.open_file(&stream.file) else { return Ok(()) };
         let keep_if_sampled = |entry: Entry| {
             let first = wanted.get(wanted.partition_point(|&address| address < entry.start));
             if first.is_some_and(|address| address - entry.start < entry.size) {
@@ -137,29 +157,26 @@ impl ProcessCode {
         match stream.kind {
             StreamKind::PerfMap => read_perf_map(BufReader::new(file), keep_if_sampled)?,
             // One that is not a jitdump after all names nothing.
-            StreamKind::JitDump => _ = read_jitdump(file, keep_if_sampled),
-            StreamKind::Events | StreamKind::EventsFromStart => self.read_events(stream, file, trace)?,
+            _ => _ = read_jitdump(file, keep_if_sampled),
         }
         Ok(())
     }
 
-    fn read_events(&mut self, stream: &Stream, file: File, trace: &mut Trace) -> io::Result<()> {
-        let mut observe = |event: &Event<'_>| {
+    fn read_events(&mut self, spool: &Spool, stream: &Stream, trace: &mut Trace) -> io::Result<()> {
+        let mut is_listed = false;
+        let outline = streams::read(spool, stream, |event, _| {
             let Some(clr) = event.clr() else { return };
             self.managed.observe(event.time, event.thread, &clr);
             describe_process(&mut trace.processes[stream.process], &clr);
-            self.has_listing |=
-                clr == ClrEvent::RundownComplete || stream.kind == StreamKind::EventsFromStart;
-        };
-        let (mut parser, mut state) = (Parser::default(), Ok(()));
-        Tail::new(file, None).read(u64::MAX, |bytes| {
-            if state.is_ok() {
-                state = parser.feed(bytes, &mut observe);
-            }
+            is_listed |= clr == ClrEvent::RundownComplete || stream.kind == StreamKind::EventsFromStart;
         })?;
-        parser.salvage(observe);
-        self.lost_events += parser.lost_events();
-        self.has_cut_stream |= !parser.is_finished();
+        trace.captures[Trace::only_capture()].quality.lost_events += outline.lost_events;
+        // What a selection lacks, the streams of code still have.
+        if stream.kind != StreamKind::Selected {
+            self.has_listing |= is_listed;
+            self.lost_events += outline.lost_events;
+            self.has_cut_stream |= outline.is_cut_off;
+        }
         Ok(())
     }
 

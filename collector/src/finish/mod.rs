@@ -1,7 +1,10 @@
 //! Makes the archive from a spool, holding tables in memory but never the samples.
 
+mod attachments;
 mod batches;
 mod dynamic;
+mod events;
+mod streams;
 mod summary;
 
 use std::fs::File;
@@ -14,12 +17,16 @@ use perfbridge_symbolizer::{Detail, symbolize};
 use perfbridge_trace::Trace;
 use tempfile::NamedTempFile;
 
+use self::batches::Batches;
 use self::dynamic::DynamicCode;
 use self::summary::Tally;
 use crate::console;
 use crate::machine::ModuleFiles;
 use crate::output::{self, Output};
 use crate::spool::{self, Restored, Spool};
+
+/// More processes than this that lack something are not listed.
+const MAX_NOTES: usize = 5;
 
 /// Saves the archive and prints its summary. The spool stays only if it holds samples that could not be saved.
 pub(crate) fn finish(spool: Spool, output: &Output, files: &ModuleFiles, notes: &[String]) -> Result<()> {
@@ -84,18 +91,23 @@ impl Job<'_> {
         let mut restored = Restored::read(self.spool)?;
         spool::restore_names(self.spool, &mut restored.trace);
         let Some(mut code) = DynamicCode::read(self.spool, &mut restored)? else { return Ok(None) };
+        let mut batches = Batches::new(NamedTempFile::new_in(folder)?.into_file());
+        batches.add_spooled(self.spool, &mut restored, &mut code)?;
+        events::record(self.spool, &mut restored, &mut code, &mut batches)?;
+        let (samples, tally) = batches.finish(&mut restored.trace)?;
+        let attachments = attachments::make(self.spool, &mut restored, folder)?;
+        let lacking_events = events::notes(&restored);
         let mut trace = restored.trace;
-        let mut samples = NamedTempFile::new_in(folder)?.into_file();
-        let tally = batches::write(self.spool, &mut trace, &mut code, &mut samples)?;
         let gaps = code.into_notes(&trace, &restored.unheard);
         symbolize(&mut trace, self.files, Detail::Lines);
 
         let kernel = tally.kernel_note(&trace);
         let capture = &mut trace.captures[Trace::only_capture()];
         capture.name = self.output.stem();
-        capture.notes.extend(self.notes.iter().cloned().chain(gaps).chain(kernel));
+        capture.notes.extend(self.notes.iter().cloned().chain(lacking_events).chain(gaps).chain(kernel));
         let mut archive = NamedTempFile::new_in(folder)?;
-        let streamed = Streamed { tables: &trace, samples: BufReader::new(samples), attachments: Vec::new() };
+        let attachments = attachments.into_iter().map(|file| Box::new(file) as _).collect();
+        let streamed = Streamed { tables: &trace, samples: BufReader::new(samples), attachments };
         perfbridge_archive::write_streamed(archive.as_file_mut(), &self.output.stem(), streamed)?;
         Ok(Some((Made { trace, tally }, archive)))
     }

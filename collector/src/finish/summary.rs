@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use perfbridge_analysis::table::{number, shorten};
-use perfbridge_trace::{Frame, FrameId, Id, ModuleKind, Naming, SymbolSource, Trace};
+use perfbridge_trace::{Frame, FrameId, Id, ModuleKind, Naming, SymbolSource, Trace, ViewKind};
 use rustc_hash::FxHashMap;
 
 use crate::console;
-use crate::spool::Spooled;
 
 const TOP_METHODS: usize = 10;
 
@@ -26,17 +25,17 @@ struct FrameTally {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, sample: Spooled, frames: &[FrameId]) {
-        if sample.view != 0 {
-            return;
-        }
+    /// `frames` are leaf first.
+    pub(super) fn add(&mut self, weight: u64, frames: impl Iterator<Item = FrameId>) {
         self.samples += 1;
-        self.weight = self.weight.saturating_add(sample.weight);
-        let needed = frames.iter().map(|frame| frame.index() + 1).max().unwrap_or(0);
-        self.frames.resize(needed.max(self.frames.len()), FrameTally::default());
-        frames.iter().for_each(|frame| self.frames[frame.index()].uses += 1);
-        if let Some(leaf) = frames.last().map(|leaf| &mut self.frames[leaf.index()]) {
-            leaf.weight_as_leaf = leaf.weight_as_leaf.saturating_add(sample.weight);
+        self.weight = self.weight.saturating_add(weight);
+        for (depth, frame) in frames.enumerate() {
+            if frame.index() >= self.frames.len() {
+                self.frames.resize(frame.index() + 1, FrameTally::default());
+            }
+            let tally = &mut self.frames[frame.index()];
+            tally.uses += 1;
+            tally.weight_as_leaf = tally.weight_as_leaf.saturating_add(if depth == 0 { weight } else { 0 });
         }
     }
 
@@ -53,7 +52,8 @@ impl Tally {
     }
 
     pub(super) fn print(&self, trace: &Trace, archive: Option<&Path>) {
-        let mut lines = vec![self.size(trace), self.quality(trace)];
+        let mut lines = vec![self.size(trace)];
+        lines.extend((self.samples > 0).then(|| self.quality(trace)));
         lines.extend(trace.captures[Trace::only_capture()].notes.iter().cloned());
         lines.push(String::new());
         lines.extend(self.top_methods(trace));
@@ -129,7 +129,10 @@ impl Tally {
             lacks_runtime_symbols.then(|| {
                 (format!("converter view {file} --ms-symbols"), "the same, with libcoreclr.so named")
             }),
-            Some((format!("PerfView {file}"), "on Windows")),
+            (!trace.attachments.is_empty()).then(|| {
+                (format!("converter events {file}"), "the runtime's events; see also `converter stats`")
+            }),
+            trace.view(&ViewKind::Cpu).map(|_| (format!("PerfView {file}"), "on Windows")),
         ];
         let width = steps.iter().flatten().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
         let steps =

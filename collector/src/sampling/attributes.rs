@@ -57,6 +57,8 @@ pub(super) struct Abilities {
 }
 
 impl Abilities {
+    pub(super) const ALL: Self = Self { samples_kernel: true, counts_losses: true };
+
     /// Tries each on the collector itself, best first.
     pub(super) fn probe(cpu: u16) -> Result<Self, Errno> {
         let mut result = Err(Errno::ENOSYS);

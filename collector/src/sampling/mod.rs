@@ -132,6 +132,26 @@ impl Sampler {
         Ok((sampler, drain))
     }
 
+    /// One without a CPU, which opens no event and so needs no permission. Its batches are all empty.
+    pub(crate) fn idle(plan: Plan) -> Result<(Self, Drain)> {
+        let sampler = Self {
+            plan,
+            abilities: Abilities::ALL,
+            ring_owners: Vec::new(),
+            ring_size: 0,
+            events: Vec::new(),
+            counted: Vec::new(),
+            counted_note: None,
+            switch_stacks: None,
+            sources: FxHashMap::default(),
+            duplicates: Duplicates::default(),
+            overload: Overload::new(0),
+            has_fallen_back: false,
+            lost_by_closed_events: 0,
+        };
+        Ok((sampler, Drain::start(Vec::new(), 0, switches::allowance(plan, 0))?))
+    }
+
     /// What the samples measure. [`accept`](Self::accept) gives each its place in this list.
     pub(crate) fn views(&self) -> impl Iterator<Item = (ViewKind, Unit)> {
         let timed = [Some(ViewKind::Cpu), self.plan.thread_time.then_some(ViewKind::ThreadTime)];
@@ -297,9 +317,5 @@ impl Sampler {
             (lost > 0 || self.has_fallen_back).then(|| rings::cure_for_losses(self.ring_size, self.plan));
         let switches = self.switch_stacks.as_ref().and_then(SwitchStacks::note);
         [kernel, losses, switches, self.counted_note.clone()].into_iter().flatten().collect()
-    }
-
-    pub(crate) fn cpu_count(&self) -> usize {
-        self.ring_owners.len()
     }
 }

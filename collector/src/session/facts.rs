@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::BufReader;
-use std::time::SystemTime;
 
 use perfbridge_replay::{Architecture, Settings};
 use perfbridge_trace::{Capture, Quality};
@@ -11,13 +10,13 @@ use crate::cli::Size;
 use crate::machine::proc;
 use crate::sampling::Plan;
 
-pub(super) fn capture(cpu_count: usize) -> Capture {
+pub(super) fn capture() -> Capture {
     Capture {
         recorder: concat!("perfbridge collector ", env!("CARGO_PKG_VERSION")).to_owned(),
         host: host(),
         system: proc::sysctl("kernel/osrelease").map(|release| format!("Linux {release}")),
         architecture: Some(std::env::consts::ARCH.to_owned()),
-        cpu_count: cpu_count.try_into().ok(),
+        cpu_count: proc::online_cpus().len().try_into().ok(),
         ..Capture::default()
     }
 }
@@ -26,10 +25,6 @@ pub(super) fn capture(cpu_count: usize) -> Capture {
 fn host() -> Option<String> {
     let told = std::env::var("PERFBRIDGE_HOST").ok().filter(|name| !name.is_empty());
     told.or_else(|| proc::sysctl("kernel/hostname"))
-}
-
-pub(super) fn wall_clock() -> Option<i64> {
-    SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos().try_into().ok()
 }
 
 pub(super) fn replay_settings() -> Settings {

@@ -2,9 +2,11 @@
 
 mod facts;
 mod naming;
+mod polling;
 mod recorder;
 mod signals;
 mod status;
+mod subject;
 mod waiting;
 
 use std::io;
@@ -13,12 +15,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 
+use self::polling::Polling;
 use self::recorder::Recorder;
 pub(crate) use self::signals::StopSignals;
 use self::status::StatusLine;
+pub(crate) use self::subject::Subject;
 use crate::cli::CaptureArgs;
 use crate::clock::Clock;
 use crate::console;
+use crate::dotnet::Census;
 use crate::launch::Launched;
 use crate::machine::ModuleFiles;
 use crate::sampling::{Batch, Drain, Sampler, Scope};
@@ -43,18 +48,24 @@ pub(crate) struct Recorded {
     pub(crate) files: Arc<ModuleFiles>,
     /// What could not be written to the spool, as on a full disk.
     pub(crate) notes: Vec<String>,
+    /// Whom to capture next, if this capture came to the end that was planned for it.
+    pub(crate) sequel: Option<Subject>,
 }
 
-/// Samples `target` into `spool` until something ends the capture. It fails only if sampling never began.
+/// Samples the target into `spool` until something ends the capture. It fails only if sampling never began.
 pub(crate) fn record(
     args: &CaptureArgs,
-    target: Target,
+    Subject { target, launched }: Subject,
     spool: &Spool,
     signals: &StopSignals,
 ) -> Result<Recorded> {
     let limits = Limits::raise();
     sys::keep_freed_memory();
-    let (sampler, drain) = Sampler::new(args.sampling.plan())?;
+    let (sampler, drain) = if args.sampling.uses_perf() {
+        Sampler::new(args.sampling.plan())?
+    } else {
+        Sampler::idle(args.sampling.plan())?
+    };
     let cannot_write =
         |error: io::Error| anyhow!("cannot write to {spool}: {error}. {}", spool::cure(&error));
     let recorder = Recorder::new(args, &sampler, spool).map_err(cannot_write)?;
@@ -66,7 +77,8 @@ pub(crate) fn record(
         sampler,
         drain,
         recorder,
-        launched: None,
+        launched,
+        polling: (!args.sampling.uses_perf()).then(Polling::default),
         clock: Clock::new(),
         origin: 0,
     };
@@ -85,6 +97,7 @@ struct Session<'a> {
     drain: Drain,
     recorder: Recorder<'a>,
     launched: Option<Launched>,
+    polling: Option<Polling>,
     clock: Clock,
     origin: u64,
 }
@@ -98,10 +111,15 @@ impl Session<'_> {
         {
             bail!(denial);
         }
-        self.sampler.observe(&scope)?;
-        self.target.pids().into_iter().for_each(|pid| self.recorder.discover(pid));
-        if !matches!(self.target, Target::Everything) {
-            self.target.pids().into_iter().for_each(|pid| self.recorder.watch(pid));
+        if let Some(polling) = &mut self.polling {
+            Census::check(&self.target)?;
+            polling.poll(0, &self.target, &mut self.recorder);
+        } else {
+            self.sampler.observe(&scope)?;
+            self.target.pids().into_iter().for_each(|pid| self.recorder.discover(pid));
+            if !matches!(self.target, Target::Everything) {
+                self.target.pids().into_iter().for_each(|pid| self.recorder.watch(pid));
+            }
         }
         let start = Instant::now();
         while self.recorder.runtimes.is_listing()
@@ -120,12 +138,14 @@ impl Session<'_> {
         self.recorder.flush(0).map_err(cannot_write)?;
         if matches!(self.target, Target::Command) {
             let (launched, event_folder) = Launched::start(self.args, limits, &mut self.sampler)?;
+            self.polling.iter_mut().for_each(|polling| polling.census.command = Some(launched.pid()));
             (self.launched, self.recorder.runtimes.event_folder) = (Some(launched), event_folder);
         } else {
             self.sampler.enable()?;
             self.recorder.meet_threads();
         }
         let whom = &self.target;
+        self.args.flight.plan().inspect(|flight| console::say(flight));
         console::say(match self.args.duration {
             Some(duration) => format!("Sampling {whom} for {} s.", duration.as_secs_f64()),
             None => format!("Sampling {whom}. Press Ctrl+C to stop."),
@@ -148,7 +168,9 @@ impl Session<'_> {
             }
             if elapsed >= next_tick {
                 next_tick = elapsed + TICK;
+                self.poll_processes();
                 self.recorder.hear_runtimes(self.clock.now())?;
+                self.recorder.hear_triggers();
                 self.recorder.read_counters(self.elapsed().as_nanos() as u64, false);
                 self.recorder.look_at_sleepers();
                 self.adapt_to_load();
@@ -164,6 +186,7 @@ impl Session<'_> {
             if elapsed >= next_flush {
                 next_flush = elapsed + FLUSH_INTERVAL;
                 self.recorder.flush(elapsed.as_nanos() as u64)?;
+                self.recorder.sweep(elapsed.as_nanos() as u64)?;
                 let needed = self.recorder.samples.size * ARCHIVE_SPACE.0 + ARCHIVE_SPACE.1;
                 if self.spool.free_space().is_some_and(|free| free < needed) {
                     return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
@@ -178,7 +201,15 @@ impl Session<'_> {
     }
 
     fn time_left(&self) -> Duration {
-        self.args.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(self.elapsed()))
+        let after_trigger =
+            self.recorder.alarm.deadline().map(|time| Duration::from_nanos(time - self.origin));
+        let end = self.args.duration.into_iter().chain(after_trigger).min();
+        end.map_or(Duration::MAX, |end| end.saturating_sub(self.elapsed()))
+    }
+
+    fn poll_processes(&mut self) {
+        let elapsed = self.elapsed().as_nanos() as u64;
+        self.polling.iter_mut().for_each(|polling| polling.poll(elapsed, &self.target, &mut self.recorder));
     }
 
     fn take(&mut self, batch: Batch) {
@@ -212,6 +243,8 @@ impl Session<'_> {
     fn end(mut self, outcome: io::Result<Option<String>>) -> Recorded {
         let lost = self.sampler.disable();
         let duration = self.elapsed();
+        let is_as_planned = self.time_left().is_zero() && !self.recorder.alarm.is_waiting();
+        self.poll_processes();
         self.recorder.read_counters(duration.as_nanos() as u64, true);
         self.drain.stop();
         while let Some(batch) = self.drain.next_batch(Duration::MAX) {
@@ -222,6 +255,7 @@ impl Session<'_> {
             launched.allow_to_exit();
         }
         let settled = self.recorder.settle(duration.as_nanos() as u64);
+        self.recorder.hear_triggers();
         let quality = self.recorder.replay.quality();
         quality.lost_samples = quality.lost_samples.max(lost);
         let quality = *quality;
@@ -236,6 +270,10 @@ impl Session<'_> {
             reason.into_iter().chain(self.launched.as_mut().map(Launched::outcome)).collect();
         notes.extend(self.sampler.notes(quality.lost_samples));
         notes.extend(facts::quality_notes(quality, self.args.sampling.plan()));
-        Recorded { files: self.recorder.finish(), notes }
+        notes.extend(self.recorder.runtimes.note());
+        notes.extend(self.recorder.alarm.is_waiting().then(|| "No trigger fired.".to_owned()));
+        let alive = self.recorder.replay.live_pids();
+        let sequel = is_as_planned.then(|| Subject::after(self.target, self.launched, alive));
+        Recorded { files: self.recorder.finish(), notes, sequel }
     }
 }

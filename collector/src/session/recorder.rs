@@ -10,8 +10,9 @@ use super::facts;
 use super::naming::Naming;
 use super::waiting::Waiting;
 use crate::cli::CaptureArgs;
-use crate::counters::{Counters, Reading};
+use crate::counters::Counters;
 use crate::dotnet::Runtimes;
+use crate::flight::{Alarm, Sweeper};
 use crate::generated::GeneratedCode;
 use crate::machine::{LiveMachine, ModuleFiles};
 use crate::sampling::Sampler;
@@ -22,6 +23,10 @@ pub(super) struct Recorder<'a> {
     pub(super) replay: Replay,
     pub(super) runtimes: Runtimes<'a>,
     pub(super) samples: SampleLog,
+    pub(super) alarm: Alarm,
+    sweeper: Option<Sweeper<'a>>,
+    /// The capture's start on the collector's clock.
+    origin: u64,
     machine: LiveMachine,
     generated: GeneratedCode<'a>,
     journal: Journal,
@@ -34,16 +39,28 @@ pub(super) struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub(super) fn new(args: &CaptureArgs, sampler: &Sampler, spool: &'a Spool) -> io::Result<Self> {
         let machine = LiveMachine::default();
-        let mut replay = Replay::new(facts::capture(sampler.cpu_count()), facts::replay_settings());
-        sampler.views().for_each(|(kind, unit)| _ = replay.trace.view_mut(kind, unit));
-        replay.trace.view_mut(ViewKind::Cpu, Unit::Nanoseconds).period = Some(args.sampling.plan().period);
+        let mut replay = Replay::new(facts::capture(), facts::replay_settings());
+        if args.sampling.uses_perf() {
+            sampler.views().for_each(|(kind, unit)| _ = replay.trace.view_mut(kind, unit));
+            replay.trace.view_mut(ViewKind::Cpu, Unit::Nanoseconds).period =
+                Some(args.sampling.plan().period);
+        } else {
+            replay.trace.view_mut(ViewKind::WallClock, Unit::Nanoseconds);
+        }
+        let (flight, mut journal) = (args.flight.plan(), Journal::create(spool)?);
+        if let Some(flight) = &flight {
+            journal.add(&Entry::KeepLast(flight.window.as_nanos().try_into().unwrap_or(u64::MAX)));
+        }
         Ok(Self {
             waiting: args.sampling.plan().thread_time.then(|| Waiting::new(&mut replay)),
             replay,
-            runtimes: Runtimes::new(spool, args.enable_perf_map),
+            runtimes: Runtimes::new(spool, args),
+            sweeper: flight.as_ref().map(|flight| Sweeper::new(spool, flight)),
+            alarm: Alarm::new(flight),
+            origin: 0,
             samples: SampleLog::create(spool)?,
             generated: GeneratedCode::new(spool),
-            journal: Journal::create(spool)?,
+            journal,
             naming: Naming::start(spool, Arc::clone(&machine.files))?,
             denials: Denials::default(),
             counters: Counters::default(),
@@ -59,9 +76,10 @@ impl<'a> Recorder<'a> {
 
     /// Records start to flow at `origin`, on the collector's clock.
     pub(super) fn begin(&mut self, origin: u64) {
+        self.origin = origin;
         self.replay.begin(origin);
         let trace = &mut self.replay.trace;
-        trace.captures[Trace::only_capture()].started_at = facts::wall_clock();
+        trace.captures[Trace::only_capture()].started_at = crate::clock::wall_clock();
         let capture = trace.captures[Trace::only_capture()].clone();
         self.journal.add(&Entry::Start { capture, origin, views: trace.views.clone() });
     }
@@ -107,14 +125,39 @@ impl<'a> Recorder<'a> {
         self.replay.process_row(pid);
     }
 
-    /// Logs and returns the counters of each process with a row, if a second has passed or the capture is over.
-    pub(super) fn read_counters(&mut self, elapsed: u64, is_last: bool) -> Vec<Reading> {
-        if !is_last && !self.counters.is_due(elapsed) {
-            return Vec::new();
+    /// For a capture without records: these are the process's threads now, and with none it has ended.
+    pub(super) fn set_threads(&mut self, elapsed: u64, pid: u32, tids: &[u32]) {
+        self.replay.set_threads(elapsed, pid, tids, &mut self.machine);
+        self.follow_changes();
+    }
+
+    /// Logs the counters of each process with a row, if a second has passed or the capture is over.
+    pub(super) fn read_counters(&mut self, elapsed: u64, is_last: bool) {
+        if is_last || self.counters.is_due(elapsed) {
+            let readings = self.counters.read(elapsed, self.replay.live_rows(), is_last);
+            self.alarm.check_readings(&readings, (&self.replay.trace, self.origin), &mut self.journal);
+            self.journal.add(&Entry::Readings(readings));
         }
-        let readings = self.counters.read(elapsed, self.replay.live_rows(), is_last);
-        self.journal.add(&Entry::Readings(readings.clone()));
-        readings
+    }
+
+    /// Heeds the triggers that runtimes' events have fired.
+    pub(super) fn hear_triggers(&mut self) {
+        for (process, fired) in self.runtimes.fired() {
+            self.alarm.raise(fired, process, (&self.replay.trace, self.origin), &mut self.journal);
+        }
+    }
+
+    /// Just after a flush: forgets what a flight recorder no longer needs.
+    pub(super) fn sweep(&mut self, elapsed: u64) -> io::Result<()> {
+        if let Some(sweeper) = &mut self.sweeper
+            && let Some((horizon, gone)) =
+                sweeper.sweep(elapsed, &self.replay.trace, &mut self.journal, &mut self.samples)?
+        {
+            gone.into_iter().for_each(|process| self.runtimes.forget(process));
+            self.replay.release_rows(horizon, &mut self.machine);
+            self.follow_changes();
+        }
+        Ok(())
     }
 
     /// Moves the samples whose stacks are final to the log.

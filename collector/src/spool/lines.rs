@@ -10,11 +10,13 @@ use serde::de::DeserializeOwned;
 pub(super) struct LineWriter {
     file: File,
     pending: Vec<u8>,
+    /// The bytes written.
+    pub(super) size: u64,
 }
 
 impl LineWriter {
     pub(super) fn new(file: File) -> Self {
-        Self { file, pending: Vec::new() }
+        Self { file, pending: Vec::new(), size: 0 }
     }
 
     pub(super) fn add(&mut self, value: &impl Serialize) {
@@ -24,6 +26,7 @@ impl LineWriter {
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.size += self.pending.len() as u64;
         self.file.write_all(&std::mem::take(&mut self.pending))
     }
 }

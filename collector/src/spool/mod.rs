@@ -1,12 +1,15 @@
 //! `NAME.trace.spool`: the folder to which a capture streams, and from which its archive is made.
 //!
-//! Every file in it is only ever appended to, and every reader stops at a torn end. So whenever the collector
-//! dies, the folder holds a capture that ends a moment earlier.
+//! Every file in it is only ever appended to, replaced whole or deleted, and every reader stops at a torn end.
+//! So whenever the collector dies, the folder holds a capture that ends a moment earlier.
 
+mod compaction;
 mod journal;
 mod lines;
 mod names;
 mod samples;
+mod segments;
+mod window;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -15,10 +18,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::statvfs::fstatvfs;
+use perfbridge_trace::{Id, ProcessId};
+use rustc_hash::FxHashSet;
 
 pub(crate) use self::journal::{Entry, Journal, Restored, Stream, StreamKind};
 pub(crate) use self::names::{NameWriter, restore_names};
 pub(crate) use self::samples::{SampleLog, Spooled, for_each_sample};
+pub(crate) use self::segments::Segments;
+pub(crate) use self::window::Window;
 use crate::console;
 use crate::machine::{proc, root};
 use crate::output::Output;
@@ -111,6 +118,24 @@ impl Spool {
         root::Root::at(self.path())?.open(name)
     }
 
+    fn file_names(&self) -> impl Iterator<Item = String> {
+        fs::read_dir(self.path())
+            .into_iter()
+            .flatten()
+            .filter_map(|file| file.ok()?.file_name().into_string().ok())
+    }
+
+    /// Deletes the files that [`file_of`] named for these processes.
+    pub(crate) fn remove_files_of(&self, processes: &FxHashSet<ProcessId>) {
+        if !processes.is_empty() {
+            let owner = |name: &str| Some(ProcessId::from_index(name.split_once('.')?.0.parse().ok()?));
+            let theirs =
+                self.file_names().filter(|name| owner(name).is_some_and(|id| processes.contains(&id)));
+            // One that stays is removed with the spool, which complains if it cannot.
+            theirs.for_each(|name| _ = fs::remove_file(self.path().join(name)));
+        }
+    }
+
     /// The bytes left on its disk, as far as the disk says.
     pub(crate) fn free_space(&self) -> Option<u64> {
         let disk = fstatvfs(&self.folder).ok().filter(|disk| disk.blocks() > 0)?;
@@ -135,6 +160,11 @@ impl std::fmt::Display for Spool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.shown.display().fmt(f)
     }
+}
+
+/// The name for a file that is of no use without `process`.
+pub(crate) fn file_of(process: ProcessId, name: &str) -> String {
+    format!("{}.{name}", process.index())
 }
 
 fn boot_id() -> String {

@@ -5,13 +5,14 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::num::NonZeroU64;
+use std::time::Duration;
 
 use perfbridge_replay::RawFrame;
 use perfbridge_trace::{FrameId, Id, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Spool;
+use super::{Segments, Spool, Window};
 
 const FILE: &str = "samples.bin";
 
@@ -38,11 +39,12 @@ type LastStacks = FxHashMap<ThreadId, Vec<RawFrame>>;
 
 pub(crate) struct SampleLog {
     file: File,
+    segments: Option<Segments>,
     chunk: Vec<u8>,
     last_stacks: LastStacks,
     /// The samples added.
     pub(crate) count: u64,
-    /// The bytes written.
+    /// The bytes on the disk.
     pub(crate) size: u64,
 }
 
@@ -50,6 +52,7 @@ impl SampleLog {
     pub(crate) fn create(spool: &Spool) -> io::Result<Self> {
         Ok(Self {
             file: spool.create_file(FILE)?,
+            segments: None,
             chunk: Vec::new(),
             last_stacks: LastStacks::default(),
             count: 0,
@@ -74,56 +77,56 @@ impl SampleLog {
         if !self.chunk.is_empty() {
             self.file.write_all(&(self.chunk.len() as u64).to_le_bytes())?;
             self.file.write_all(&self.chunk)?;
-            self.size += self.chunk.len() as u64;
+            self.size += (size_of::<u64>() + self.chunk.len()) as u64;
             self.chunk.clear();
+        }
+        Ok(())
+    }
+
+    /// Call it often, just after a flush. It keeps the samples of at least the last `retention`.
+    pub(crate) fn drop_older_than(&mut self, retention: Duration, spool: &Spool) -> io::Result<()> {
+        let segments = self.segments.get_or_insert_with(|| Segments::new(spool.path().join(FILE), retention));
+        if segments.is_due() {
+            let (file, freed) = segments.advance()?;
+            (self.file, self.size) = (file, self.size.saturating_sub(freed));
         }
         Ok(())
     }
 }
 
-/// The sizes of the tables that samples refer to.
-#[derive(Clone, Copy)]
-struct Bounds {
-    views: usize,
-    threads: usize,
-    frames: usize,
-}
-
-impl Bounds {
-    fn hold(self, row: &Row) -> bool {
-        usize::from(row.sample.view) < self.views
-            && row.sample.thread.index() < self.threads
-            && row.rest.iter().all(|(frame, _)| frame.index() < self.frames)
-    }
-}
-
-/// Passes on each whole sample with its frames, root first, and how many of them its thread's previous one had.
+/// Passes on each whole sample in `window` with its frames, root first, and how many of them are those of the
+/// sample of its thread that was passed on before.
 pub(crate) fn for_each_sample(
     spool: &Spool,
+    window: &Window,
     trace: &mut Trace,
     mut each: impl FnMut(&mut Trace, Spooled, &[RawFrame], usize) -> io::Result<()>,
 ) -> io::Result<()> {
-    let bounds =
-        Bounds { views: trace.views.len(), threads: trace.threads.len(), frames: trace.frames.len() };
-    let mut file = BufReader::new(spool.open_file(FILE)?);
+    let known_frames = trace.frames.len();
+    let is_sound = |row: &Row| row.rest.iter().all(|(frame, _)| frame.index() < known_frames);
     let (mut length, mut chunk) = ([0; 8], Vec::new());
-    while file.read_exact(&mut length).is_ok() {
-        chunk.clear();
-        file.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut chunk)?;
-        let (mut rows, mut last_stacks) = (&chunk[..], LastStacks::default());
-        while let Some((row, later)) =
-            postcard::take_from_bytes(rows).ok().filter(|(row, _)| bounds.hold(row))
-        {
-            let frames = last_stacks.entry(row.sample.thread).or_default();
-            frames.truncate(row.shared);
-            let shared = frames.len();
-            frames.extend(
-                row.rest
-                    .iter()
-                    .map(|&(frame, address)| RawFrame { frame, address: NonZeroU64::new(address) }),
-            );
-            each(trace, row.sample, frames, shared)?;
-            rows = later;
+    for mut file in spool.segments(FILE).into_iter().map(BufReader::new) {
+        while file.read_exact(&mut length).is_ok() {
+            chunk.clear();
+            file.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut chunk)?;
+            let (mut rows, mut last_stacks, mut has_skipped) = (&chunk[..], LastStacks::default(), false);
+            while let Some((row, later)) =
+                postcard::take_from_bytes(rows).ok().filter(|(row, _)| is_sound(row))
+            {
+                let frames = last_stacks.entry(row.sample.thread).or_default();
+                frames.truncate(row.shared);
+                let shared = if has_skipped { 0 } else { frames.len() };
+                frames.extend(
+                    row.rest
+                        .iter()
+                        .map(|&(frame, address)| RawFrame { frame, address: NonZeroU64::new(address) }),
+                );
+                match window.admit(row.sample, trace) {
+                    Some(sample) => each(trace, sample, frames, shared)?,
+                    None => has_skipped = true,
+                }
+                rows = later;
+            }
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ mod mappings;
 mod process;
 mod record;
 mod replay;
+mod rows;
 mod sites;
 mod thread_time;
 mod walked;

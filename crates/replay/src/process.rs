@@ -6,6 +6,7 @@
 use perfbridge_trace::{FrameId, Process, ProcessId, Thread, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 
+use crate::rows::SpareRows;
 use crate::sites::AddressSpace;
 use crate::{Change, Machine, RawFrame, Task};
 
@@ -35,9 +36,14 @@ impl LiveProcess {
         Self { facts, row: None, space, threads, start_up_callers, loaded_dotnet: false, checked: Some(now) }
     }
 
-    pub(crate) fn row(&mut self, trace: &mut Trace, changes: &mut Vec<Change>) -> ProcessId {
+    pub(crate) fn row(
+        &mut self,
+        trace: &mut Trace,
+        spare: &mut SpareRows,
+        changes: &mut Vec<Change>,
+    ) -> ProcessId {
         *self.row.get_or_insert_with(|| {
-            let id = trace.processes.push(self.facts.clone());
+            let id = spare.processes.place(&mut trace.processes, self.facts.clone());
             changes.push(Change::Process(id));
             id
         })
@@ -47,17 +53,18 @@ impl LiveProcess {
         &mut self,
         task: Task,
         trace: &mut Trace,
+        spare: &mut SpareRows,
         changes: &mut Vec<Change>,
         machine: &mut dyn Machine,
     ) -> ThreadId {
-        let process = self.row(trace, changes);
+        let process = self.row(trace, spare, changes);
         let live = self.threads.entry(task.tid).or_default();
         *live.row.get_or_insert_with(|| {
             let mut thread =
                 Thread { start: live.start, end: live.end, ..Thread::new(process, Some(task.tid)) };
             machine.describe_thread(task, &mut thread);
             thread.name = label(task, live.name.take().or(thread.name), &self.facts);
-            let id = trace.threads.push(thread);
+            let id = spare.threads.place(&mut trace.threads, thread);
             changes.push(Change::Thread(id));
             id
         })

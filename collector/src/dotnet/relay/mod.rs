@@ -4,57 +4,113 @@
 //! so it never holds such a connection itself. The relay has a process group of its own, which no terminal
 //! signals, and it stops its sessions in good order when its input ends, however the collector went.
 
+mod lines;
+mod ring;
 mod serve;
 mod session;
+mod sink;
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::serve::serve;
-use super::ipc::Tracing;
-use crate::spool::Spool;
+pub(crate) use self::sink::Destination;
+use super::Selection;
+use super::runtime::Listing;
+use crate::flight::Fired;
 
 /// The hidden command that runs one.
 pub(crate) const COMMAND: &str = "relay";
 
-/// What a relay is to do. Files are in the spool, and exist already.
+/// What a relay is to do until its input ends. Files are in its working folder, and exist already.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) pid: u32,
-    /// Each runs until the relay's input ends, into its file.
-    pub(crate) sessions: Vec<(Tracing, String)>,
-    /// Gets a rundown once they run. Each line of input names a file for another.
-    pub(crate) opening_rundown: String,
-    pub(crate) rundown_buffer_megabytes: u32,
+    pub(crate) code: Option<Listing>,
+    /// They have a session of their own, so that a flood of them costs no method its name.
+    pub(crate) events: Option<(Selection, Destination)>,
     pub(crate) enable_perf_map: bool,
 }
 
+/// A line of a relay's input.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// List every method in this file.
+    Rundown(String),
+    /// Report code in these files from now on.
+    Renew(Listing),
+}
+
+/// A line of a relay's output.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    Fired(Fired),
+    /// This and the rest come with [`Destination::Lines`].
+    Listening,
+    Event(String),
+    Dropped(u64),
+}
+
+impl Order {
+    /// For requests alone.
+    pub(crate) fn new(pid: u32) -> Self {
+        Self { pid, code: None, events: None, enable_perf_map: false }
+    }
+}
+
+impl Report {
+    fn send(&self) -> io::Result<()> {
+        write_line(io::stdout(), self)
+    }
+}
+
+fn write_line(mut out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    out.write_all((serde_json::to_string(value)? + "\n").as_bytes())
+}
+
 /// The collector's end.
-pub(crate) struct Relay(Child);
+pub(crate) struct Relay {
+    child: Child,
+    listener: Option<JoinHandle<()>>,
+}
 
 impl Relay {
-    pub(crate) fn start(order: &Order, spool: &Spool) -> io::Result<Self> {
+    /// `hear` is called on a thread of its own.
+    pub(crate) fn start(
+        order: &Order,
+        folder: &Path,
+        hear: impl FnMut(Report) + Send + 'static,
+    ) -> io::Result<Self> {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("collector").arg(COMMAND).arg(serde_json::to_string(order)?);
-        command.current_dir(spool.path()).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().map(Self)
+        command.current_dir(folder).process_group(0);
+        let reports = if order.events.is_some() { Stdio::piped() } else { Stdio::null() };
+        let mut child = command.stdin(Stdio::piped()).stdout(reports).stderr(Stdio::piped()).spawn()?;
+        let listener = child.stdout.take().map(|output| {
+            let reports =
+                BufReader::new(output).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+            std::thread::Builder::new().spawn(move || reports.for_each(hear))
+        });
+        Ok(Self { child, listener: listener.transpose()? })
     }
 
-    pub(crate) fn ask_for_rundown(&mut self, file: &str) {
+    pub(crate) fn ask(&mut self, request: &Request) {
         // A relay that has gone says why when it is waited for.
-        let _ = self.0.stdin.as_mut().map(|input| writeln!(input, "{file}"));
+        let _ = self.child.stdin.as_mut().map(|input| write_line(input, request));
     }
 
     pub(crate) fn ask_to_stop(&mut self) {
-        self.0.stdin = None;
+        self.child.stdin = None;
     }
 
     pub(crate) fn has_exited(&mut self) -> bool {
-        !matches!(self.0.try_wait(), Ok(None))
+        !matches!(self.child.try_wait(), Ok(None))
     }
 
     /// Waits for it to stop, and returns what went wrong, if anything did.
@@ -64,8 +120,9 @@ impl Relay {
         while !self.has_exited() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-        let complaint = io::read_to_string(self.0.stdout.take()?).ok()?;
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+        let _ = self.listener.map(JoinHandle::join);
+        let complaint = io::read_to_string(self.child.stderr.take()?).ok()?;
         complaint.lines().next().map(str::to_owned)
     }
 }

@@ -7,10 +7,12 @@ use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use perfbridge_clr::Subscription;
 
-use super::Order;
 use super::session::Session;
+use super::{Destination, Order, Request};
+use crate::dotnet::census::START_UP;
 use crate::dotnet::ipc::{Message, Tracing};
 use crate::dotnet::socket::DiagnosticSocket;
+use crate::dotnet::{Provider, buffer_megabytes};
 use crate::machine::proc::{self, Status};
 
 const REPLY_PATIENCE: Duration = Duration::from_secs(3);
@@ -19,71 +21,94 @@ const REPLY_PATIENCE: Duration = Duration::from_secs(3);
 const RUNDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// No relay that works takes longer to stop.
-pub(super) const LONGEST_STOP: Duration = Duration::from_secs(45);
-
-/// By this age a runtime has made its socket, if it ever will.
-const START_UP: Duration = Duration::from_secs(5);
+pub(super) const LONGEST_STOP: Duration = Duration::from_secs(75);
 
 /// Commands that arrive while a runtime starts have crashed it.
 const TENDER_AGE: Duration = Duration::from_millis(250);
 
-/// Carries out an [`Order`]. What goes wrong is one line of output, for the collector to pass on.
+/// Carries out an [`Order`]. What goes wrong is one line on standard error, for the collector to pass on.
 pub(crate) fn serve(order: &str) -> Result<()> {
     let order: Order = serde_json::from_str(order).context("only the collector itself runs this command")?;
     let (sender, requests) = crossbeam_channel::unbounded();
-    std::thread::Builder::new()
-        .spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)))?;
+    std::thread::Builder::new().spawn(move || {
+        let mut requests = io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        requests.try_for_each(|request| sender.send(request))
+    })?;
     if let Err(error) = (Relay { order, requests, backlog: Vec::new() }).run() {
-        let _ = writeln!(io::stdout(), "{error:#}");
+        let _ = writeln!(io::stderr(), "{error:#}");
     }
     Ok(())
 }
 
 struct Relay {
     order: Order,
-    /// The files for further rundowns. It ends when the collector wants no more.
-    requests: Receiver<String>,
-    backlog: Vec<String>,
+    /// It ends when the collector wants no more.
+    requests: Receiver<Request>,
+    backlog: Vec<Request>,
 }
 
 impl Relay {
     fn run(&mut self) -> Result<()> {
+        const UNUSABLE: &str = "its diagnostics socket could not be used";
         let socket = self.wait_for_socket()?;
-        let start =
-            |(tracing, file): &(Tracing, String)| Session::start(&socket, tracing, file, REPLY_PATIENCE);
-        let sessions = self.order.sessions.iter().map(start).collect::<Result<Vec<_>, _>>();
-        let sessions = sessions.context("its diagnostics socket could not be used")?;
+        let code = self.order.code.as_ref().map(|listing| self.follow_code(&socket, &listing.live));
+        let mut code = code.transpose().context(UNUSABLE)?;
+        let events = self.order.events.as_ref().map(|(selection, destination)| {
+            // Only a stream that is kept needs names.
+            let is_kept = !matches!(destination, Destination::Lines);
+            let stacks = is_kept && selection.needs_stacks();
+            let tracing = Tracing { rundown: is_kept, stacks, ..self.tracing(selection.merged()) };
+            Session::start(&socket, &tracing, destination, REPLY_PATIENCE)
+        });
+        let events = events.transpose().context(UNUSABLE)?;
 
         // A runtime that waits at start-up for a debugger or monitor takes sessions, but writes nothing yet.
-        let has_begun = self.wait_until(|| sessions.iter().all(Session::has_begun));
-        if !has_begun {
+        if !self.wait_until(|| code.iter().chain(&events).all(Session::has_begun)) {
             bail!("its runtime had not started yet");
         }
-        let served = self.serve_requests(&socket);
-        let stopped = sessions
-            .into_iter()
-            .map(|session| session.stop(&socket, REPLY_PATIENCE))
-            .fold(Ok(()), Result::and);
+        let served = self.serve_requests(&socket, &mut code);
+        let stop =
+            |session: Option<Session>, patience| session.map_or(Ok(()), |it| it.stop(&socket, patience));
+        let stopped = stop(events, RUNDOWN_PATIENCE).and(stop(code, REPLY_PATIENCE));
         served.and(stopped.context("its events could not be read to their end"))
     }
 
-    fn serve_requests(&mut self, socket: &DiagnosticSocket) -> Result<()> {
-        self.rundown(socket, &self.order.opening_rundown)?;
+    fn serve_requests(&mut self, socket: &DiagnosticSocket, code: &mut Option<Session>) -> Result<()> {
+        self.order.code.iter().try_for_each(|listing| self.rundown(socket, &listing.rundown))?;
         if self.order.enable_perf_map {
             // A runtime before .NET 8 refuses, and the events serve all the same.
             let _ = socket.ask(&Message::enable_perf_map(), REPLY_PATIENCE);
         }
-        self.backlog.iter().cloned().chain(&self.requests).try_for_each(|file| self.rundown(socket, &file))
+        for request in std::mem::take(&mut self.backlog).into_iter().chain(&self.requests) {
+            match request {
+                Request::Rundown(file) => self.rundown(socket, &file)?,
+                Request::Renew(listing) => {
+                    let old = code.replace(self.follow_code(socket, &listing.live)?);
+                    old.map_or(Ok(()), |session| session.stop(socket, RUNDOWN_PATIENCE))?;
+                    self.rundown(socket, &listing.rundown)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn tracing(&self, providers: Vec<Provider>) -> Tracing {
+        // Code takes a second session now and then, for a rundown.
+        let sessions = 2 + u32::from(self.order.events.is_some());
+        let buffer_megabytes = buffer_megabytes(self.order.pid, sessions);
+        Tracing { providers, buffer_megabytes, rundown: false, stacks: false }
+    }
+
+    fn follow_code(&self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
+        let tracing = self.tracing(vec![Subscription::CODE.into()]);
+        Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
     }
 
     /// A session that is stopped at once lists what there is.
     fn rundown(&self, socket: &DiagnosticSocket, file: &str) -> Result<()> {
         let nothing = Subscription { keywords: 0, level: 4, ..Subscription::CODE };
-        let buffer_megabytes = self.order.rundown_buffer_megabytes;
-        let tracing =
-            Tracing { providers: vec![nothing.into()], buffer_megabytes, rundown: true, stacks: true };
-        let session = Session::start(socket, &tracing, file, REPLY_PATIENCE);
-        session
+        let tracing = Tracing { rundown: true, stacks: true, ..self.tracing(vec![nothing.into()]) };
+        Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
             .and_then(|session| session.stop(socket, RUNDOWN_PATIENCE))
             .context("it did not list its methods")
     }
@@ -118,7 +143,7 @@ impl Relay {
         let mut pause = Duration::from_millis(1);
         while !condition() {
             match self.requests.recv_timeout(pause) {
-                Ok(file) => self.backlog.push(file),
+                Ok(request) => self.backlog.push(request),
                 Err(RecvTimeoutError::Timeout) => pause = (pause * 2).min(Duration::from_millis(50)),
                 Err(RecvTimeoutError::Disconnected) => return false,
             }

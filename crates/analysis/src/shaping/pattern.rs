@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{Error, Field};
 
 /// One pattern, which remembers whether it has ever matched.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     field: Field,
     text: String,

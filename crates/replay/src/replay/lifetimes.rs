@@ -8,7 +8,7 @@ use crate::sites::AddressSpace;
 use crate::{Machine, Mapping, Task};
 
 /// Freeing a large process's memory takes a while after its exit record, and is sampled.
-const AFTERLIFE: u64 = 2_000_000_000;
+pub(super) const AFTERLIFE: u64 = 2_000_000_000;
 
 /// Under steady losses, a process is compared with the machine no more often than this.
 const RECHECK_INTERVAL: u64 = 1_000_000_000;

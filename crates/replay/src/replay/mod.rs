@@ -3,6 +3,7 @@
 mod lifetimes;
 mod roster;
 mod samples;
+mod upkeep;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 use self::samples::Queued;
 use crate::images::Images;
 use crate::process::LiveProcess;
+use crate::rows::SpareRows;
 use crate::sites::SiteFrame;
 use crate::{Machine, Mapping, Record, RecordKind, Task};
 
@@ -59,6 +61,7 @@ pub struct Replay {
     ended: VecDeque<(u64, Task)>,
     /// When records were last lost. A process not checked since may have changed unseen.
     last_loss: Option<u64>,
+    spare: SpareRows,
     images: Images,
     kernel: Option<ModuleId>,
     walker: Walker,
@@ -77,6 +80,7 @@ impl Replay {
             processes: FxHashMap::default(),
             ended: VecDeque::new(),
             last_loss: None,
+            spare: SpareRows::default(),
             images: Images::default(),
             kernel: None,
             walker: Walker::default(),
@@ -131,7 +135,7 @@ impl Replay {
 
     /// The row of the process that has `pid` now, added if it has none yet.
     pub fn process_row(&mut self, pid: u32) -> Option<ProcessId> {
-        Some(self.processes.get_mut(&pid)?.row(&mut self.trace, &mut self.changes))
+        Some(self.processes.get_mut(&pid)?.row(&mut self.trace, &mut self.spare, &mut self.changes))
     }
 
     /// Says whether [`add_method`](Self::add_method) will be told of the process's methods. If so, a sample in

@@ -33,6 +33,12 @@ impl Replay {
         if process.threads.get(&task.tid).is_some_and(|thread| thread.end.is_some()) {
             return None;
         }
-        Some(self.processes.get_mut(&task.pid)?.thread_row(task, &mut self.trace, &mut self.changes, machine))
+        Some(self.processes.get_mut(&task.pid)?.thread_row(
+            task,
+            &mut self.trace,
+            &mut self.spare,
+            &mut self.changes,
+            machine,
+        ))
     }
 }

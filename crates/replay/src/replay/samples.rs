@@ -67,7 +67,7 @@ impl Replay {
     ) {
         self.process(time, task.pid, machine);
         let Some(process) = self.processes.get_mut(&task.pid) else { return };
-        let thread = process.thread_row(task, &mut self.trace, &mut self.changes, machine);
+        let thread = process.thread_row(task, &mut self.trace, &mut self.spare, &mut self.changes, machine);
         let sample = Walked { time, event, period: raw.period, thread, cpu, frames: Vec::new() };
         let mut queued = Queued { sample, pid: task.pid, raw: None };
         self.walk(&mut queued, raw, self.waiting_bytes < MAX_WAITING_BYTES, machine);

@@ -1,0 +1,88 @@
+//! Finds the .NET processes of a target by looking through `/proc`, where no perf events announce them.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rustc_hash::FxHashMap;
+
+use super::inspect;
+use super::socket::DiagnosticSocket;
+use crate::machine::proc;
+use crate::targets::{Running, Target};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+
+/// By this age a runtime has made its socket, if it ever will.
+pub(super) const START_UP: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Census {
+    /// The command that is the target, if one is.
+    pub(crate) command: Option<u32>,
+    seen: FxHashMap<u32, Seen>,
+    last: Option<Instant>,
+}
+
+#[derive(Clone)]
+struct Seen {
+    start_time: u64,
+    /// Another one means that it runs another program.
+    name: String,
+    is_target: bool,
+    /// When to give up looking for its socket. `None` once that is settled.
+    patience: Option<Instant>,
+}
+
+impl Census {
+    /// Fails if the user named only processes that will never be heard from.
+    pub(crate) fn check(target: &Target) -> Result<()> {
+        let Target::Processes(processes) = target else { return Ok(()) };
+        let obstacle = |Running { pid, name, .. }: &Running| {
+            let is_young = proc::stat(*pid).is_some_and(|stat| proc::age(&stat) < START_UP / 5);
+            let obstacle = match inspect(*pid) {
+                Some(runtime) => runtime.obstacle,
+                None => Some("it does not run .NET. `collector ps` lists those that do".to_owned()),
+            };
+            Some(format!("{name} ({pid}) has no runtime events to give: {}", obstacle.filter(|_| !is_young)?))
+        };
+        match processes.iter().map(obstacle).collect::<Option<Vec<_>>>().as_deref() {
+            Some([first, ..]) => bail!("{first}"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The runtimes that have appeared since the last look, if it is time for another.
+    pub(crate) fn newcomers(&mut self, target: &Target) -> Vec<Running> {
+        if self.last.is_some_and(|last| last.elapsed() < INTERVAL) {
+            return Vec::new();
+        }
+        let now = Instant::now();
+        let is_first = self.last.replace(now).is_none();
+        let (earlier, mut found) = (std::mem::take(&mut self.seen), Vec::new());
+        let mut named = target.pids();
+        named.extend(self.command);
+        named.sort_unstable();
+        for (pid, stat) in proc::processes().into_iter().filter_map(|pid| Some((pid, proc::stat(pid)?))) {
+            let known = earlier.get(&pid).filter(|known| known.start_time == stat.starttime);
+            let is_heir = !is_first
+                && known.is_none()
+                && self.seen.get(&stat.ppid.cast_unsigned()).is_some_and(|parent| parent.is_target);
+            let mut seen = known.filter(|known| known.name == stat.comm).cloned().unwrap_or_else(|| Seen {
+                start_time: stat.starttime,
+                is_target: is_heir || known.is_some_and(|known| known.is_target),
+                patience: Some(
+                    now + START_UP.saturating_sub(if is_first { proc::age(&stat) } else { Duration::ZERO }),
+                ),
+                name: stat.comm,
+            });
+            seen.is_target |= named.binary_search(&pid).is_ok();
+            if let Some(deadline) = seen.patience.filter(|_| seen.is_target) {
+                let runtime = DiagnosticSocket::find(pid).and_then(|_| Running::find(pid));
+                seen.patience = (runtime.is_none() && now < deadline).then_some(deadline);
+                found.extend(runtime);
+            }
+            self.seen.insert(pid, seen);
+        }
+        found
+    }
+}

@@ -1,0 +1,89 @@
+//! Whether a trigger has fired, and what that means for the capture.
+
+use perfbridge_clr::calendar::iso_8601;
+use perfbridge_trace::{Marker, MarkerKind, ProcessId, Trace};
+
+use super::{Fired, Flight, Sighting, Trigger};
+use crate::cli::Size;
+use crate::console;
+use crate::counters::{Measure, Reading};
+use crate::spool::{Entry, Journal};
+
+#[derive(Default)]
+pub(crate) struct Alarm {
+    triggers: Vec<Trigger>,
+    delay: u64,
+    /// When the first trigger fired, on the collector's clock.
+    fired_at: Option<u64>,
+}
+
+impl Alarm {
+    pub(crate) fn new(flight: Option<Flight>) -> Self {
+        flight.map_or_else(Self::default, |Flight { triggers, delay, .. }| Self {
+            triggers,
+            delay: delay.as_nanos().try_into().unwrap_or(u64::MAX),
+            fired_at: None,
+        })
+    }
+
+    /// The capture began at `origin`. The collector's own work fires nothing.
+    pub(crate) fn check_readings(
+        &mut self,
+        readings: &[Reading],
+        (trace, origin): (&Trace, u64),
+        journal: &mut Journal,
+    ) {
+        let is_other = |reading: &&Reading| trace.processes[reading.process].pid != Some(std::process::id());
+        for Reading { process, time, values } in readings.iter().filter(is_other) {
+            let sightings = values.iter().filter_map(|&(measure, value)| match measure {
+                Measure::Cpu => Some(Sighting::Cpu(value)),
+                Measure::ResidentMemory => Some(Sighting::Resident(Size(value as u64))),
+                _ => None,
+            });
+            for sighting in sightings {
+                if let Some(fired) =
+                    self.triggers.iter_mut().find_map(|it| it.check(&sighting, origin + time))
+                {
+                    self.raise(fired, *process, (trace, origin), journal);
+                }
+            }
+        }
+    }
+
+    /// Tells the user and the archive, unless another was first.
+    pub(crate) fn raise(
+        &mut self,
+        fired: Fired,
+        process: ProcessId,
+        (trace, origin): (&Trace, u64),
+        journal: &mut Journal,
+    ) {
+        if self.fired_at.is_some() {
+            return;
+        }
+        let Fired { condition, observed, time } = fired;
+        let time = self.fired_at.insert(time.max(origin)).saturating_sub(origin);
+        let started_at = trace.captures[Trace::only_capture()].started_at.unwrap_or(0);
+        let culprit = &trace.processes[process];
+        let note = format!(
+            "Trigger '{condition}' fired at {} in {} ({}): {}.",
+            iso_8601(started_at.saturating_add_unsigned(time)),
+            culprit.name,
+            culprit.pid.unwrap_or_default(),
+            observed.trim_end_matches('.')
+        );
+        console::say(&note);
+        journal.add(&Entry::Note(note));
+        let kind = MarkerKind::Trigger { condition, observed };
+        journal.add(&Entry::Marker(Marker { time, duration: 0, process: Some(process), thread: None, kind }));
+    }
+
+    /// When the capture is to end, on the collector's clock.
+    pub(crate) fn deadline(&self) -> Option<u64> {
+        Some(self.fired_at?.saturating_add(self.delay))
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.triggers.is_empty() && self.fired_at.is_none()
+    }
+}

@@ -1,0 +1,55 @@
+//! Deletes what has fallen out of the window, so that neither the disk nor the tables grow with the capture.
+
+use std::io;
+use std::time::Duration;
+
+use perfbridge_trace::{ProcessId, Trace};
+use rustc_hash::FxHashSet;
+
+use super::Flight;
+use crate::spool::{Journal, SampleLog, Spool};
+
+/// The journal is rewritten when it has doubled, which bounds the cost, but never below this size.
+const MIN_JOURNAL_SIZE: u64 = 64 << 10;
+
+pub(crate) struct Sweeper<'a> {
+    spool: &'a Spool,
+    retention: Duration,
+    /// The files of processes that ended before this have gone.
+    swept: u64,
+    journal_limit: u64,
+}
+
+impl<'a> Sweeper<'a> {
+    pub(crate) fn new(spool: &'a Spool, flight: &Flight) -> Self {
+        Self { spool, retention: flight.retention(), swept: 0, journal_limit: MIN_JOURNAL_SIZE }
+    }
+
+    /// Call it just after a flush. Now and then it returns a time, and the processes that ended before it: the
+    /// spool has forgotten all that ended by then, so their rows may go to others.
+    pub(crate) fn sweep(
+        &mut self,
+        elapsed: u64,
+        trace: &Trace,
+        journal: &mut Journal,
+        samples: &mut SampleLog,
+    ) -> io::Result<Option<(u64, FxHashSet<ProcessId>)>> {
+        samples.drop_older_than(self.retention, self.spool)?;
+        let horizon = Duration::from_nanos(elapsed).saturating_sub(self.retention).as_nanos() as u64;
+        let ended = |since| {
+            let processes = trace.processes.iter();
+            processes
+                .filter(move |(_, row)| row.end.is_some_and(|end| (since..horizon).contains(&end)))
+                .map(|(id, _)| id)
+        };
+        if journal.size() <= self.journal_limit {
+            self.spool.remove_files_of(&ended(std::mem::replace(&mut self.swept, horizon)).collect());
+            return Ok(None);
+        }
+        let gone = ended(0).collect();
+        self.spool.remove_files_of(&gone);
+        journal.compact(self.spool, horizon, &gone)?;
+        self.journal_limit = MIN_JOURNAL_SIZE.max(journal.size() * 2);
+        Ok(Some((horizon, gone)))
+    }
+}
