@@ -35,7 +35,7 @@ let drawings = 0;
 /** @param {State} state */
 async function showOverview(state) {
   const overview = await askOverview(settingsOf(state), {});
-  status.show(overview);
+  status.show(overview, state.normalize !== "");
   filters.showUnmatched(overview.unmatched);
 }
 

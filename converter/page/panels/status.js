@@ -37,8 +37,9 @@ function line(summary, side) {
   );
 }
 
-/** @param {Overview} overview */
-function change({ total, summary }) {
+/** @param {Overview} overview @param {boolean} isNormalized */
+function change({ total, summary }, isNormalized) {
+  if (isNormalized) return h("strong", {}, "The baseline is scaled to this total");
   const amount = signed(total.inclusive, quantity(total.inclusive, summary.unit));
   const percent = signed(total.inclusive, `${number(total.inclusive_percent, 1)}%`);
   const isNoise = total.inclusive_within_error;
@@ -54,11 +55,11 @@ export class Status {
   element = h("section", { class: "status", "aria-label": "Size and quality" });
   #isOpen = false;
 
-  /** @param {Overview} overview */
-  show(overview) {
+  /** @param {Overview} overview @param {boolean} isNormalized */
+  show(overview, isNormalized) {
     const { summary, baseline } = overview;
     const lines = baseline ? [line(baseline, "Baseline"), line(summary, "Input")] : [line(summary)];
-    if (baseline) lines[1].append(change(overview));
+    if (baseline) lines[1].append(change(overview, isNormalized));
     const ofBaseline = [...(baseline?.cautions ?? []), ...(baseline?.notes ?? [])].map(
       (text) => `Baseline: ${text}`,
     );

@@ -53,7 +53,7 @@ function labelOf(name) {
   );
   const texts = [printable(name), printable(module) + shortName(name).replace(module, ""), shortName(name)];
   return {
-    texts: [...texts, printable(method.replace(/^(\.|::)/, ""))],
+    texts: [...texts, method === "?" ? shortName(name) : printable(method.replace(/^(\.|::)/, ""))],
     hue: hash ? (hash >>> 8) % 360 : undefined,
   };
 }

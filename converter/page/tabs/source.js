@@ -36,7 +36,7 @@ function fileElement({ side, path, lines }, measure) {
   return h(
     "section",
     {},
-    h("h2", {}, side && h("small", {}, SIDES[side]), printable(path)),
+    h("h2", { title: printable(path) }, side && h("small", {}, SIDES[side]), printable(path)),
     h("table", {}, h("thead", {}, h("tr", {}, ...titles)), h("tbody", {}, ...rows)),
   );
 }

@@ -81,11 +81,16 @@ const WHEN = {
   hint: "Its inclusive cost over the time range, scaled to its own peak",
   style: "when from-medium",
   text: (row) => row.when ?? "",
-  draw(cell, { levels, when }) {
+  draw(cell, row) {
+    const { levels, when } = row;
     if (!levels) return;
     const [top, bottom] = [Math.max(0, ...levels), Math.min(0, ...levels)];
     const viewBox = `0 ${-top} ${levels.length} ${top - bottom || 1}`;
-    cell.append(svg("svg", { viewBox, preserveAspectRatio: "none" }, svg("path", { d: barsPath(levels) })));
+    /** @type {(style: string, keep: typeof Math.max) => SVGElement} */
+    const half = (style, keep) =>
+      svg("path", { class: isCompared(row) && style, d: barsPath(levels.map((level) => keep(level, 0))) });
+    const halves = [half("worse", Math.max), bottom < 0 && half("better", Math.min)];
+    cell.append(svg("svg", { viewBox, preserveAspectRatio: "none" }, ...halves));
     cell.title = `In PerfView's notation: ${when}`;
   },
 };
@@ -134,7 +139,8 @@ export function moduleColumns(measure) {
     text: (row) => printable(row.module?.[field] ?? ""),
     draw(cell, row) {
       const text = this.text(row);
-      cell.append(h("span", { title: text }, text));
+      const shown = field === "symbols" ? text.replace(/\S{12,}([\\/])/g, "…$1") : text;
+      cell.append(h("span", { title: text }, h("bdi", {}, shown)));
       cell.classList.toggle("caution", field === "symbols" && row.module?.lacks_symbols === true);
     },
   });
