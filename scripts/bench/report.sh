@@ -24,15 +24,16 @@ fastest() {
     done | sort -n | sed -n 1p
 }
 
-echo '| Input | Flags of the report | Loading, ms | Loading and report, ms | Ratio |'
-echo '|---|---|--:|--:|--:|'
+echo '| Input | Flags | Whole report, ms | Reading alone, ms | Ratio | Reading and naming, ms | Ratio |'
+echo '|---|---|--:|--:|--:|--:|--:|'
 for input in large.trace.zip large.perfView.xml; do
-    # A view that the capture lacks is refused as soon as the capture is loaded.
-    loading=$(fastest 1 "$work/$input" --view none)
+    # A view that the capture lacks is refused once it is read, and a process once its stacks are named too.
+    reading=$(fastest 1 "$work/$input" --view none)
+    naming=$(fastest 1 "$work/$input" --process none)
     for flags in '--group modules' '--group just-my-code --fold-percent 1' "--group {%}!=>\$1 --fold Find1"; do
         read -ra arguments <<<"$flags"
         whole=$(fastest 0 "$work/$input" "${arguments[@]}")
-        awk -v row="| \`${input#large}\` | \`$flags\`" -v loading="$loading" -v whole="$whole" \
-            'BEGIN { printf "%s | %d | %d | %.2f |\n", row, loading, whole, whole / loading }'
+        awk -v row="| \`${input#large}\` | \`$flags\`" -v whole="$whole" -v reading="$reading" -v naming="$naming" \
+            'BEGIN { printf "%s | %d | %d | %.2f | %d | %.2f |\n", row, whole, reading, whole / reading, naming, whole / naming }'
     done
 done
