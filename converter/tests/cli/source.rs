@@ -91,6 +91,10 @@ fn managed_lines_come_from_the_pdb_and_their_text_from_a_folder_or_source_link()
         desk.run("_NT_SOURCE_PATH=nowhere;moved source in.trace.zip Twice --symbol-path bin --json").json();
     assert_eq!((hottest(&listing), &listing["warnings"]), (FIRST, &json!([])));
 
+    desk.shell(r"mkdir old; tr '\n' '\r' < checkout/src/Größe.cs > old/Größe.cs");
+    let listing = source("--json --source-path old").json();
+    assert_eq!((hottest(&listing), &listing["warnings"]), (FIRST, &json!([])));
+
     desk.shell(&format!(
         "install -D checkout/src/* '{}/src/Gr%C3%B6%C3%9Fe.cs'; sed -i 1d checkout/src/*",
         served.path().display()

@@ -12,13 +12,13 @@ pub(crate) fn matches(checksum: &Checksum, bytes: &[u8]) -> bool {
         Checksum::Sha256(sum) => sha2::Sha256::digest(bytes)[..] == sum.0,
     };
     is_it(bytes) || {
-        let unix = decode(bytes).replace("\r\n", "\n");
+        let unix = decode(bytes);
         let endings = [unix.replace('\n', "\r\n"), unix];
         endings.iter().any(|text| is_it(text.as_bytes()) || is_it(format!("{MARK}{text}").as_bytes()))
     }
 }
 
-/// UTF-8, or the UTF-16 that a byte order mark announces.
+/// UTF-8, or the UTF-16 that a byte order mark announces, with `\n` for every kind of line end.
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }

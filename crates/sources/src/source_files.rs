@@ -71,7 +71,7 @@ impl SourceFiles {
 
     /// The first text that fits the checksum, or else the likeliest that does not.
     pub fn text(&self, file: &SourceFile) -> Option<SourceText> {
-        if let Some(text) = file.embedded.clone() {
+        if let Some(text) = file.embedded.as_ref().map(|text| checksum::decode(text.as_bytes())) {
             return Some(SourceText {
                 text,
                 origin: "embedded in the PDB".into(),
