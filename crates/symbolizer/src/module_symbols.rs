@@ -27,14 +27,14 @@ pub struct Effort {
     pub detail: Detail,
     /// How many modules are worked on at once, and so how many files are downloaded at once.
     pub threads: usize,
-    /// A file whose DWARF unpacks to more bytes gives only names. Reading DWARF takes about twice its size.
+    /// A file with more bytes of DWARF gives only names. A byte that has to be decompressed counts as four.
     pub max_dwarf_size: u64,
 }
 
 impl Effort {
     /// For a machine that has other work to do.
     pub fn frugal(detail: Detail) -> Self {
-        Self { detail, threads: 1, max_dwarf_size: 4 << 20 }
+        Self { detail, threads: 1, max_dwarf_size: 16 << 20 }
     }
 
     /// For a desktop.

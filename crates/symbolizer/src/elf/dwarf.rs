@@ -37,7 +37,7 @@ impl Dwarf {
     pub(super) fn load(elf: &Elf, shared: Option<&Elf>, max_size: u64) -> Result<Self, Error> {
         let files = [elf].into_iter().chain(shared);
         let sections = files.flat_map(|elf| NEEDED.iter().filter_map(|id| elf.debug_section(id.name())));
-        if sections.map(Section::unpacked_size).fold(0, u64::saturating_add) > max_size {
+        if sections.map(Section::cost).fold(0, u64::saturating_add) > max_size {
             return Err(Error::TooLarge("DWARF"));
         }
         let mut dwarf = gimli::Dwarf::load(|id| section(elf, id))?;

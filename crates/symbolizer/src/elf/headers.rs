@@ -164,8 +164,9 @@ impl Section {
         }
     }
 
-    pub(super) fn unpacked_size(&self) -> u64 {
-        self.packing.as_ref().map_or(self.size, |packing| packing.unpacked_size)
+    /// What reading it counts against [`Effort::max_dwarf_size`](crate::Effort::max_dwarf_size).
+    pub(super) fn cost(&self) -> u64 {
+        self.packing.as_ref().map_or(self.size, |packing| packing.unpacked_size.saturating_mul(4))
     }
 
     pub(super) fn contains(&self, address: u64) -> bool {
