@@ -61,6 +61,8 @@ impl Batches {
         self.end = self.end.max(sample.time);
         if view == 0 {
             self.tally.add(sample.weight.unsigned_abs(), trace.stacks.walk(sample.stack));
+        } else {
+            self.tally.add_to_other_view(view, sample.weight.unsigned_abs());
         }
         let samples = &mut trace.views[view].samples;
         samples.push(sample);

@@ -1,9 +1,10 @@
 //! What the collector says once the archive is saved.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use perfbridge_analysis::table::{number, shorten};
-use perfbridge_trace::{Frame, FrameId, Id, ModuleKind, Naming, SymbolSource, Trace, ViewKind};
+use perfbridge_trace::{Frame, FrameId, Id, ModuleKind, Naming, SymbolSource, Trace, View, ViewKind};
 use rustc_hash::FxHashMap;
 
 use crate::console;
@@ -16,6 +17,8 @@ pub(super) struct Tally {
     samples: u64,
     weight: u64,
     frames: Vec<FrameTally>,
+    /// The weight of each later view, by its index.
+    other_views: BTreeMap<usize, u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,6 +28,11 @@ struct FrameTally {
 }
 
 impl Tally {
+    pub(super) fn add_to_other_view(&mut self, view: usize, weight: u64) {
+        let total = self.other_views.entry(view).or_default();
+        *total = total.saturating_add(weight);
+    }
+
     /// `frames` are leaf first.
     pub(super) fn add(&mut self, weight: u64, frames: impl Iterator<Item = FrameId>) {
         self.samples += 1;
@@ -54,6 +62,7 @@ impl Tally {
     pub(super) fn print(&self, trace: &Trace, archive: Option<&Path>) {
         let mut lines = vec![self.size(trace)];
         lines.extend((self.samples > 0).then(|| self.quality(trace)));
+        lines.extend(self.other_views(trace));
         lines.extend(trace.captures[Trace::only_capture()].notes.iter().cloned());
         lines.push(String::new());
         lines.extend(self.top_methods(trace));
@@ -67,10 +76,7 @@ impl Tally {
 
     fn size(&self, trace: &Trace) -> String {
         let capture = &trace.captures[Trace::only_capture()];
-        let total = trace.views.first().map(|view| {
-            let total = view.unit.shown(self.weight.try_into().unwrap_or(i64::MAX));
-            format!(" ({}: {} {})", view.kind, number(total, 0), view.unit.label())
-        });
+        let total = trace.views.first().map(|view| format!(" ({})", total(view, self.weight)));
         format!(
             "{} samples over {:.1} s{}, {} lost.",
             number(self.samples as f64, 0),
@@ -78,6 +84,13 @@ impl Tally {
             total.unwrap_or_default(),
             number(capture.quality.lost_samples as f64, 0),
         )
+    }
+
+    fn other_views(&self, trace: &Trace) -> Option<String> {
+        let totals =
+            self.other_views.iter().map(|(&view, &weight)| total(&trace.views[view], weight));
+        let totals: Vec<_> = totals.collect();
+        (!totals.is_empty()).then(|| format!("More to see with --view: {}.", totals.join("; ")))
     }
 
     fn quality(&self, trace: &Trace) -> String {
@@ -144,6 +157,11 @@ impl Tally {
             .chain([format!("Trace saved to {}", archive.display())])
             .collect()
     }
+}
+
+fn total(view: &View, weight: u64) -> String {
+    let shown = view.unit.shown(weight.try_into().unwrap_or(i64::MAX));
+    format!("{}: {} {}", view.kind, number(shown, 0), view.unit.label())
 }
 
 /// `text`, quoted if a shell would read anything into it.

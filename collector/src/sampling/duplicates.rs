@@ -39,7 +39,7 @@ mod tests {
         let mut duplicates = Duplicates::default();
         let mut accepts = |event, cpu, kind| {
             let record = Record { time: 0, event, task, cpu: Some(cpu), kind };
-            duplicates.is_first_copy(&record, Source { cpu, view: 0, is_fallback: false })
+            duplicates.is_first_copy(&record, Source { cpu, view: 0, is_fallback: false, is_widened: false })
         };
         let sample = || RecordKind::Sample(Box::default());
         assert!(accepts(10, 0, sample()));

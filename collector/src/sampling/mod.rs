@@ -10,6 +10,7 @@ mod refusal;
 mod rings;
 mod switches;
 mod trial;
+mod widening;
 
 use std::process::{Child, Command};
 
@@ -25,6 +26,7 @@ pub(crate) use self::drain::{Batch, Drain};
 use self::duplicates::Duplicates;
 use self::overload::Overload;
 use self::switches::SwitchStacks;
+use self::widening::Widened;
 use crate::machine::cgroup::Cgroup;
 use crate::machine::proc;
 use crate::sys::{Attributes, Observed, PerfEvent};
@@ -71,6 +73,8 @@ struct Source {
     view: u64,
     /// It was opened to replace an event whose samples were too large to keep up with.
     is_fallback: bool,
+    /// It was opened on a CPU, to replace the events of threads.
+    is_widened: bool,
 }
 
 /// Which events to open.
@@ -93,6 +97,7 @@ pub(crate) struct Sampler {
     /// Which of the counted events this machine lacks.
     counted_note: Option<String>,
     switch_stacks: Option<SwitchStacks>,
+    widened: Option<Widened>,
     sources: FxHashMap<u64, Source>,
     duplicates: Duplicates,
     overload: Overload,
@@ -121,6 +126,7 @@ impl Sampler {
             events: Vec::new(),
             counted,
             counted_note,
+            widened: None,
             switch_stacks: has_switch_stacks.then(|| SwitchStacks::new(owners.split_off(cpus.len()), plan)),
             sources: FxHashMap::default(),
             duplicates: Duplicates::default(),
@@ -165,7 +171,7 @@ impl Sampler {
     }
 
     fn open_for(&mut self, opening: Opening, scope: &Scope) -> Result<()> {
-        match scope {
+        match if self.widened.is_some() { &Scope::Everything } else { scope } {
             Scope::Everything => self.open(opening, Observed::Everyone).map_err(refusal::explain),
             Scope::Cgroup(cgroup) => {
                 self.open(opening, Observed::Cgroup(cgroup.descriptor())).map_err(refusal::explain_for_cgroup)
@@ -215,7 +221,8 @@ impl Sampler {
     }
 
     fn open(&mut self, opening: Opening, observed: Observed) -> Result<(), Errno> {
-        let (abilities, is_fallback) = (self.abilities, self.has_fallen_back);
+        let (abilities, is_fallback, is_widened) =
+            (self.abilities, self.has_fallen_back, self.widened.is_some());
         let stack_size = if is_fallback { 0 } else { self.plan.stack_size };
         let open = |mut attributes: Attributes, cpu| {
             attributes.set_inherit(matches!(observed, Observed::Thread(_)).into());
@@ -233,7 +240,7 @@ impl Sampler {
                     event => event?,
                 };
                 event.write_to(owner)?;
-                self.sources.insert(event.id()?, Source { cpu, view, is_fallback });
+                self.sources.insert(event.id()?, Source { cpu, view, is_fallback, is_widened });
                 self.events.push(event);
             }
             if let Some(stacks) = &mut self.switch_stacks {
@@ -265,25 +272,32 @@ impl Sampler {
         self.lost_by_closed_events += events.iter().filter_map(|event| event.lost().ok()).sum::<u64>();
     }
 
-    /// `None` if `record` is a second copy. Otherwise its event is now its place among the [`views`](Self::views),
+    /// `None` if `record` is a second copy, or not of a target. Otherwise its event is now its place among the [`views`](Self::views),
     /// and the result says whether it is a sample that lacks the stack copy that was asked for.
     pub(crate) fn accept(&mut self, record: &mut Record) -> Option<bool> {
         self.overload.observe(record);
         let is_sample = matches!(record.kind, RecordKind::Sample(_));
         if is_sample && record.event == switches::EVENT {
             record.event = THREAD_TIME_VIEW;
-            return Some(self.has_fallen_back);
+            return self.is_wanted(record).then_some(self.has_fallen_back);
         }
         let is_per_event = !matches!(record.kind, RecordKind::Lost(_));
         let Some(&source) = self.sources.get(&record.event).filter(|_| is_per_event) else {
             return (!is_sample).then_some(false);
         };
-        self.duplicates.is_first_copy(record, source).then_some(())?;
+        let is_in_charge =
+            self.widened.as_ref().is_some_and(|widened| widened.is_in_charge(record)) == source.is_widened;
+        (is_in_charge && (source.is_widened || self.duplicates.is_first_copy(record, source)))
+            .then_some(())?;
         if let (Some(stacks), RecordKind::Switch(switch)) = (&mut self.switch_stacks, &record.kind) {
             stacks.pace.switches += u64::from(*switch != Switch::In);
         }
         record.event = source.view;
-        Some(is_sample && source.is_fallback)
+        self.is_wanted(record).then_some(is_sample && source.is_fallback)
+    }
+
+    fn is_wanted(&mut self, record: &Record) -> bool {
+        self.widened.as_mut().is_none_or(|widened| widened.admits(record))
     }
 
     /// Whether samples keep getting lost, and smaller ones would help.
@@ -316,6 +330,7 @@ impl Sampler {
         let losses =
             (lost > 0 || self.has_fallen_back).then(|| rings::cure_for_losses(self.ring_size, self.plan));
         let switches = self.switch_stacks.as_ref().and_then(SwitchStacks::note);
-        [kernel, losses, switches, self.counted_note.clone()].into_iter().flatten().collect()
+        let widened = self.widened.as_ref().map(|_| widening::NOTE.to_owned());
+        [kernel, losses, switches, widened, self.counted_note.clone()].into_iter().flatten().collect()
     }
 }

@@ -42,6 +42,8 @@ impl Allowance {
 pub(super) struct Pace {
     pub(super) period: u64,
     pub(super) switches: u64,
+    /// Switches a second, between the last two reviews.
+    pub(super) rate: u64,
     allowance: Allowance,
     /// The time and the count of switches at the last review, and at the last chance to lower the period.
     reviewed: Option<[(u64, u64); 2]>,
@@ -49,7 +51,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new(allowance: Allowance) -> Self {
-        Self { period: 1, switches: 0, allowance, reviewed: None }
+        Self { period: 1, switches: 0, rate: 0, allowance, reviewed: None }
     }
 
     /// Another period, if the switches up to `now` call for one.
@@ -58,6 +60,7 @@ impl Pace {
         let [last, calm] = self.reviewed.get_or_insert([present; 2]);
         let (then, switches) = std::mem::replace(last, present);
         let switches = self.switches - switches;
+        self.rate = switches.saturating_mul(SECOND) / (now - then).max(1);
         if !self.allowance.take(now, switches as f64 / self.period as f64) {
             *calm = present;
             return Some(self.allowance.period_for(switches, now - then))

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use super::attributes::{self, Abilities};
 use super::pace::{Allowance, Pace};
-use super::{Opening, Plan, Sampler, Scope};
+use super::{Opening, Plan, Sampler, Scope, widening};
 use crate::sys::{Attributes, PerfEvent};
 
 /// The event id that the drain gives their samples. The kernel's own start at one.
@@ -18,6 +18,7 @@ pub(super) struct SwitchStacks {
     pub(super) events: Vec<PerfEvent>,
     pub(super) pace: Pace,
     longest_period: u64,
+    may_widen: bool,
 }
 
 /// As many as the CPUs' samples would be, up to eight CPUs' worth.
@@ -28,7 +29,7 @@ pub(super) fn allowance(plan: Plan, cpu_count: usize) -> Allowance {
 impl SwitchStacks {
     pub(super) fn new(ring_owners: Vec<PerfEvent>, plan: Plan) -> Self {
         let pace = Pace::new(allowance(plan, ring_owners.len()));
-        Self { ring_owners, events: Vec::new(), pace, longest_period: 1 }
+        Self { ring_owners, events: Vec::new(), pace, longest_period: 1, may_widen: true }
     }
 
     pub(super) fn attributes(&self, stack_size: u32, abilities: Abilities) -> Attributes {
@@ -58,12 +59,20 @@ impl Sampler {
     /// the events that threads have inherited, so they are opened anew.
     pub(crate) fn pace_switch_stacks(&mut self, now: u64, scope: impl FnOnce() -> Scope) {
         let Some(stacks) = &mut self.switch_stacks else { return };
-        let Some(period) = stacks.pace.review(now) else { return };
-        stacks.pace.period = period;
-        stacks.longest_period = stacks.longest_period.max(period);
+        let period = stacks.pace.review(now);
+        let is_storm = stacks.pace.rate >= widening::THRESHOLD && std::mem::take(&mut stacks.may_widen);
+        if period.is_none() && !is_storm {
+            return;
+        }
+        stacks.pace.period = period.unwrap_or(stacks.pace.period);
+        stacks.longest_period = stacks.longest_period.max(stacks.pace.period);
         stacks.events.clear();
+        let scope = scope();
+        if matches!(&scope, Scope::Processes(pids) if is_storm && self.widen(pids)) {
+            return;
+        }
         // Threads that are left without have their long waits looked at, and their totals all the same.
-        let _ = self.open_for(Opening::SwitchStacks, &scope());
+        let _ = self.open_for(Opening::SwitchStacks, &scope);
         for event in self.switch_stacks.iter().flat_map(|stacks| &stacks.events) {
             let _ = event.enable();
         }
