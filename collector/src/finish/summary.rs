@@ -87,8 +87,7 @@ impl Tally {
     }
 
     fn other_views(&self, trace: &Trace) -> Option<String> {
-        let totals =
-            self.other_views.iter().map(|(&view, &weight)| total(&trace.views[view], weight));
+        let totals = self.other_views.iter().map(|(&view, &weight)| total(&trace.views[view], weight));
         let totals: Vec<_> = totals.collect();
         (!totals.is_empty()).then(|| format!("More to see with --view: {}.", totals.join("; ")))
     }

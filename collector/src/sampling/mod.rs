@@ -1,9 +1,10 @@
-//! Opens the perf events, and keeps their records flowing.
+//! Owns the perf events, and keeps their records flowing.
 
 mod attributes;
 mod counted;
 mod drain;
 mod duplicates;
+mod opening;
 mod overload;
 mod pace;
 mod refusal;
@@ -12,13 +13,11 @@ mod switches;
 mod trial;
 mod widening;
 
-use std::process::{Child, Command};
-
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use perfbridge_replay::{Record, RecordKind, Switch};
 use perfbridge_trace::{Unit, ViewKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use self::attributes::Abilities;
 use self::counted::Counted;
@@ -29,7 +28,7 @@ use self::switches::SwitchStacks;
 use self::widening::Widened;
 use crate::machine::cgroup::Cgroup;
 use crate::machine::proc;
-use crate::sys::{Attributes, Observed, PerfEvent};
+use crate::sys::PerfEvent;
 
 /// Places among the [`Sampler::views`].
 pub(crate) const CPU_VIEW: u64 = 0;
@@ -75,15 +74,6 @@ struct Source {
     is_fallback: bool,
     /// It was opened on a CPU, to replace the events of threads.
     is_widened: bool,
-}
-
-/// Which events to open.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Opening {
-    All,
-    /// The kernel starts them when the thread or its child runs another program.
-    AllFromExec,
-    SwitchStacks,
 }
 
 pub(crate) struct Sampler {
@@ -149,6 +139,7 @@ impl Sampler {
             counted: Vec::new(),
             counted_note: None,
             switch_stacks: None,
+            widened: None,
             sources: FxHashMap::default(),
             duplicates: Duplicates::default(),
             overload: Overload::new(0),
@@ -163,91 +154,6 @@ impl Sampler {
         let timed = [Some(ViewKind::Cpu), self.plan.thread_time.then_some(ViewKind::ThreadTime)];
         let counted = self.counted.iter().map(|counted| (counted.view.clone(), Unit::Events));
         timed.into_iter().flatten().map(|view| (view, Unit::Nanoseconds)).chain(counted)
-    }
-
-    /// Opens events for `scope`, which stay off until [`enable`](Self::enable).
-    pub(crate) fn observe(&mut self, scope: &Scope) -> Result<()> {
-        self.open_for(Opening::All, scope)
-    }
-
-    fn open_for(&mut self, opening: Opening, scope: &Scope) -> Result<()> {
-        match if self.widened.is_some() { &Scope::Everything } else { scope } {
-            Scope::Everything => self.open(opening, Observed::Everyone).map_err(refusal::explain),
-            Scope::Cgroup(cgroup) => {
-                self.open(opening, Observed::Cgroup(cgroup.descriptor())).map_err(refusal::explain_for_cgroup)
-            }
-            Scope::Processes(pids) => pids.iter().try_for_each(|&pid| {
-                self.observe_process(opening, pid)
-                    .map_err(refusal::explain)
-                    .with_context(|| format!("cannot sample process {pid}"))
-            }),
-        }
-    }
-
-    /// A new thread inherits its creator's events, but only if they were open by then: so list the threads
-    /// until none is new. One that gets events both ways is sorted out by [`Duplicates`].
-    fn observe_process(&mut self, opening: Opening, pid: u32) -> Result<(), Errno> {
-        const MAX_ROUNDS: usize = 5;
-        let mut seen = FxHashSet::default();
-        for _ in 0..MAX_ROUNDS {
-            let new: Vec<u32> = proc::threads(pid).into_iter().filter(|&tid| seen.insert(tid)).collect();
-            if new.is_empty() {
-                break;
-            }
-            for tid in new {
-                match self.open(opening, Observed::Thread(tid)) {
-                    Ok(()) | Err(Errno::ESRCH) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Starts `command`, sampled from its first instruction.
-    ///
-    /// It inherits events from a thread made for the purpose, and the kernel switches them on at `exec`. So it
-    /// never waits for the collector, and no other child of the collector is sampled.
-    pub(crate) fn launch(&mut self, command: &mut Command) -> Result<std::io::Result<Child>> {
-        let spawn = || {
-            self.open(
-                Opening::AllFromExec,
-                Observed::Thread(nix::unistd::gettid().as_raw().cast_unsigned()),
-            )?;
-            Ok(command.spawn())
-        };
-        let result = std::thread::scope(|scope| scope.spawn(spawn).join());
-        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(refusal::explain)
-    }
-
-    fn open(&mut self, opening: Opening, observed: Observed) -> Result<(), Errno> {
-        let (abilities, is_fallback, is_widened) =
-            (self.abilities, self.has_fallen_back, self.widened.is_some());
-        let stack_size = if is_fallback { 0 } else { self.plan.stack_size };
-        let open = |mut attributes: Attributes, cpu| {
-            attributes.set_inherit(matches!(observed, Observed::Thread(_)).into());
-            attributes.set_enable_on_exec((opening == Opening::AllFromExec).into());
-            PerfEvent::open(attributes, observed, cpu)
-        };
-        for (place, &(cpu, ref owner)) in self.ring_owners.iter().enumerate() {
-            let clock = (CPU_VIEW, attributes::cpu_clock(self.plan, stack_size, abilities));
-            let counted = self.counted.iter().map(|counted| counted.attributes(stack_size, abilities));
-            let all = [clock].into_iter().chain((1 + u64::from(self.plan.thread_time)..).zip(counted));
-            for (view, attributes) in all.filter(|_| opening != Opening::SwitchStacks) {
-                let event = match open(attributes, cpu) {
-                    // A processor with two kinds of core may count on only one of them.
-                    Err(Errno::ENOENT) if view != CPU_VIEW => continue,
-                    event => event?,
-                };
-                event.write_to(owner)?;
-                self.sources.insert(event.id()?, Source { cpu, view, is_fallback, is_widened });
-                self.events.push(event);
-            }
-            if let Some(stacks) = &mut self.switch_stacks {
-                stacks.add(open(stacks.attributes(stack_size, abilities), cpu)?, place)?;
-            }
-        }
-        Ok(())
     }
 
     pub(crate) fn enable(&self) -> Result<()> {

@@ -5,8 +5,9 @@
 use nix::errno::Errno;
 
 use super::attributes::{self, Abilities};
+use super::opening::Opening;
 use super::pace::{Allowance, Pace};
-use super::{Opening, Plan, Sampler, Scope, widening};
+use super::{Plan, Sampler, Scope, widening};
 use crate::sys::{Attributes, PerfEvent};
 
 /// The event id that the drain gives their samples. The kernel's own start at one.
@@ -21,9 +22,9 @@ pub(super) struct SwitchStacks {
     may_widen: bool,
 }
 
-/// As many as the CPUs' samples would be, up to eight CPUs' worth.
+/// As many as the CPUs' samples would be, up to four CPUs' worth.
 pub(super) fn allowance(plan: Plan, cpu_count: usize) -> Allowance {
-    Allowance::new(plan.frequency() * cpu_count.clamp(2, 8) as u64)
+    Allowance::new(plan.frequency() * cpu_count.clamp(2, 4) as u64)
 }
 
 impl SwitchStacks {

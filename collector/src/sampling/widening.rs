@@ -7,7 +7,8 @@
 use perfbridge_replay::{Record, RecordKind};
 use rustc_hash::FxHashSet;
 
-use super::{Opening, Sampler, Scope};
+use super::opening::Opening;
+use super::{Sampler, Scope};
 use crate::clock::Clock;
 
 /// Switches a second, past which the target gains more than the others lose.
