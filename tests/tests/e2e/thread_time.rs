@@ -21,7 +21,7 @@ fn on_one_cpu(arguments: [&str; 2]) -> Result<Command, Missing> {
 }
 
 /// The milliseconds in `method` under one of `leaves`.
-fn time_in(profile: &Profile, method: &str, leaves: &[&str]) -> f64 {
+pub(crate) fn time_in(profile: &Profile, method: &str, leaves: &[&str]) -> f64 {
     let is_wanted =
         |stack: &&Stack| stack.has(method) && leaves.contains(&stack.names.last().unwrap().as_str());
     profile.stacks.iter().filter(is_wanted).map(|stack| stack.weight).sum()
@@ -34,7 +34,7 @@ fn expect_near(what: &str, seen: f64, expected: f64, percent: f64) {
 
 /// Every thread's samples add up to the part of its life that the capture covers.
 #[track_caller]
-fn expect_whole_lives(profile: &Profile) {
+pub(crate) fn expect_whole_lives(profile: &Profile) {
     let mut totals = HashMap::<_, f64>::new();
     profile.stacks.iter().for_each(|stack| *totals.entry(stack.thread).or_default() += stack.weight);
     let duration = profile.trace.captures[Trace::only_capture()].duration;

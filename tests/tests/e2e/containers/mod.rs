@@ -6,6 +6,7 @@ mod kubernetes;
 mod packaging;
 mod placements;
 mod situations;
+mod waiting;
 
 use std::path::Path;
 use std::process::Command;

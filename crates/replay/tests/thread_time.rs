@@ -1,0 +1,128 @@
+//! Thread time from made-up records, in the orders that a real machine gives too rarely to test.
+
+use std::collections::BTreeMap;
+
+use perfbridge_replay::{
+    Architecture, FileKey, Machine, Mapping, Record, RecordKind, Replay, Settings, Sighting, Switch, Task,
+    ThreadTime, Walked,
+};
+use perfbridge_symbolizer::SharedFile;
+use perfbridge_trace::{Capture, Id, ThreadId};
+
+const MS: u64 = 1_000_000;
+const TASK: Task = Task { pid: 7, tid: 8 };
+
+struct NoFiles;
+
+impl Machine for NoFiles {
+    fn open(&mut self, _: u32, _: &Mapping) -> Option<(FileKey, SharedFile)> {
+        None
+    }
+}
+
+/// One thread, alive at the start.
+struct Scene {
+    replay: Replay,
+    threads: ThreadTime,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let settings =
+            Settings { architecture: Architecture::NATIVE, origin: 0, kernel_text: None, max_chain: 127 };
+        let mut replay = Replay::new(Capture::default(), settings);
+        let mut threads = ThreadTime::new(&mut replay.trace);
+        threads.meet(TASK, &mut replay, &mut NoFiles);
+        threads.advance(1);
+        Self { replay, threads }
+    }
+
+    fn record(&mut self, time: u64, kind: RecordKind) {
+        self.threads.apply(
+            Record { time, event: 0, task: TASK, cpu: None, kind },
+            &mut self.replay,
+            &mut NoFiles,
+        );
+    }
+
+    /// A wait from `start` to `end`, sampled in `place` if there is one.
+    fn wait(&mut self, start: u64, end: u64, place: Option<&str>) {
+        if let Some(place) = place {
+            let (thread, frames) = (ThreadId::from_index(0), vec![self.replay.trace.label(place).into()]);
+            self.threads.add_leaving(Walked {
+                time: start,
+                event: 0,
+                period: None,
+                thread,
+                cpu: None,
+                frames,
+            });
+        }
+        self.record(start, RecordKind::Switch(Switch::Blocked));
+        self.record(end, RecordKind::Switch(Switch::In));
+    }
+
+    fn sight(&mut self, time: u64, place: &str) {
+        let sighting = Sighting::Asleep(vec![self.replay.trace.label(place).into()]);
+        self.threads.add_sighting(ThreadId::from_index(0), time..time + MS, sighting);
+    }
+
+    /// The milliseconds of each stack.
+    #[track_caller]
+    fn expect(mut self, end: u64, expected: &[(&str, u64)]) {
+        self.threads.finish(end);
+        let mut totals = BTreeMap::<String, u64>::new();
+        for span in self.threads.take_spans() {
+            let names = span.frames.iter().flat_map(|raw| self.replay.trace.namings(raw.frame));
+            *totals.entry(Vec::from_iter(names.map(|name| name.to_string())).join(";")).or_default() +=
+                span.length;
+        }
+        assert_eq!(totals, expected.iter().map(|&(stack, time)| (stack.to_owned(), time * MS)).collect());
+    }
+}
+
+#[test]
+fn frequent_short_waits_do_not_take_the_time_of_rare_long_ones() {
+    let mut scene = Scene::new();
+    for round in 0..10 {
+        let start = round * 100 * MS;
+        for wait in 0..100 {
+            let at = start + wait * MS / 5 + MS / 10;
+            scene.wait(at, at + MS / 20, (wait % 37 == 0).then_some("lock"));
+        }
+        scene.wait(start + 30 * MS, start + 90 * MS, (round == 4).then_some("read"));
+    }
+    scene.expect(1000 * MS, &[("lock;BLOCKED_TIME", 50), ("read;BLOCKED_TIME", 600), ("CPU_TIME", 350)]);
+}
+
+#[test]
+fn a_sighting_holds_only_for_a_wait_that_outlasts_it() {
+    let mut scene = Scene::new();
+    scene.sight(50 * MS, "first");
+    scene.record(100 * MS, RecordKind::Switch(Switch::In));
+    scene.wait(110 * MS, 200 * MS, None);
+    scene.threads.advance(150 * MS);
+    scene.sight(200 * MS - 1, "woken meanwhile");
+    scene.expect(300 * MS, &[("first;BLOCKED_TIME", 100), ("BLOCKED_TIME", 90), ("CPU_TIME", 110)]);
+}
+
+#[test]
+fn a_thread_whose_departure_was_lost_does_not_run_for_ever() {
+    let mut scene = Scene::new();
+    scene.record(10 * MS, RecordKind::Switch(Switch::In));
+    scene.record(20 * MS, RecordKind::Lost(1));
+    scene.threads.advance(30 * MS);
+    assert_eq!(scene.threads.unexplained().count(), 1);
+    scene.sight(40 * MS, "found");
+    scene.expect(5000 * MS, &[("BLOCKED_TIME", 10), ("CPU_TIME", 10), ("found;BLOCKED_TIME", 4980)]);
+}
+
+#[test]
+fn a_thread_has_no_time_after_its_exit() {
+    let mut scene = Scene::new();
+    scene.record(10 * MS, RecordKind::Switch(Switch::Preempted));
+    scene.record(15 * MS, RecordKind::Switch(Switch::In));
+    scene.record(20 * MS, RecordKind::Exit(TASK));
+    scene.record(21 * MS, RecordKind::Switch(Switch::Blocked));
+    scene.expect(1000 * MS, &[("CPU_TIME", 15), ("READIED_TIME", 5)]);
+}
