@@ -3,10 +3,13 @@
 use std::fs;
 
 use perfbridge_testkit::require;
-use perfbridge_tests::{Collecting, Container, Docker, Ended, docker, run, wait_for_cpu_time};
+use perfbridge_tests::{
+    Collecting, Container, Docker, Ended, Profile, docker, run, shared_folder, wait_for_cpu_time,
+};
+use perfbridge_trace::ViewKind;
 use serde_json::Value;
 
-use super::{GRANTS, captured, expect_shares_named, from_sidecar};
+use super::{GRANTS, app_process, captured, expect_shares_named, from_sidecar};
 
 fn beside(engine: &Docker, app: &Container, flags: &[&str], arguments: &[&str]) -> Ended {
     let out = tempfile::tempdir().unwrap();
@@ -40,6 +43,25 @@ fn without_grants_the_cause_and_the_cure_are_named_and_no_archive_is_announced()
     expect_check(&doctor, "kernel symbols", "limited", "--cap-add SYSLOG");
     expect_check(&doctor, "dotnet (1)", "limited", "--cap-add SYS_PTRACE");
     doctor.expect_error(&["perf events"]);
+}
+
+#[test]
+fn without_grants_the_runtimes_sampler_works_as_the_apps_user() {
+    let engine = require!(Docker::get());
+    let (app, out) = (engine.app(&[], &["shares"]), shared_folder());
+    let arguments = ["collect", "capture", "--sampler=runtime"];
+    let (_sidecar, mut command) = engine.sidecar(&app, out.path(), &["--user=1654", "--cap-drop=ALL"]);
+    let collecting = Collecting::start(command.args(arguments));
+    wait_for_cpu_time(app.pid(), 1000);
+    collecting.stop();
+
+    let profile = Profile::read_view(out.path().join("capture.trace.zip"), &ViewKind::WallClock);
+    assert!(profile.inclusive("Shop!Shop.Shares.Half()") > 0.0);
+    assert!(profile.trace.view(&ViewKind::Cpu).is_none_or(|view| view.samples.is_empty()));
+    assert_eq!(app_process(&profile).container.as_ref().unwrap().id, Some(app.id()));
+
+    let as_root = beside(engine, &app, &[], &[&arguments[..], &["--pid=1", "--duration=1"]].concat());
+    as_root.expect_error(&["uid 1654", "uid 0", "--user 1654"]);
 }
 
 #[test]
