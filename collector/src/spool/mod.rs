@@ -12,7 +12,7 @@ mod segments;
 mod window;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -54,7 +54,7 @@ impl Spool {
         made.map_err(|error| anyhow!("cannot create {}: {error}. {}", shown.display(), cure(&error)))?;
         let spool = Self::open(output)?;
         // If the disk is full, the journal says so next.
-        let _ = fs::write(spool.path().join(BOOT_ID), boot_id());
+        let _ = spool.create_file(BOOT_ID).and_then(|mut file| file.write_all(boot_id().as_bytes()));
         Ok(spool)
     }
 
