@@ -15,7 +15,8 @@ use crate::dotnet::socket::DiagnosticSocket;
 use crate::dotnet::{Provider, buffer_megabytes};
 use crate::machine::proc::{self, Status};
 
-const REPLY_PATIENCE: Duration = Duration::from_secs(3);
+/// The first session costs a runtime some CPU time, which is slow to come in a container at its limit.
+const REPLY_PATIENCE: Duration = Duration::from_secs(15);
 
 /// The runtime answers once it has listed every method, which takes seconds if there are a million.
 const RUNDOWN_PATIENCE: Duration = Duration::from_secs(30);
