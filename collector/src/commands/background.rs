@@ -48,8 +48,8 @@ pub(crate) fn start(args: &CaptureArgs) -> Result<()> {
     loop {
         let has_exited = waitpid(child, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive);
         let said = log.text()?;
-        if let Some(start) = said.lines().position(|line| line.starts_with("Sampling ")) {
-            let lines = said.lines().take(start + 1);
+        if let Some(length) = opening_length(&said) {
+            let lines = said.lines().take(length);
             lines.for_each(|line| console::say(line.trim_end_matches(" Press Ctrl+C to stop.")));
             console::say(format!("To get the archive, run: collector stop {}", output.name().display()));
             return Ok(());
@@ -86,6 +86,11 @@ pub(crate) fn stop(args: &StopArgs) -> Result<()> {
     log.repeat_and_remove()?;
     let was_killed = output.spool().1.exists();
     if was_killed { recover::recover(&output) } else { Ok(()) }
+}
+
+/// How many lines `start` shows: those up to the one that says that sampling has begun.
+fn opening_length(log: &str) -> Option<usize> {
+    log.lines().position(|line| line.starts_with("Sampling ")).map(|last| last + 1)
 }
 
 /// Leaves the terminal, and lets go of the pipes that the caller may be waiting on.
@@ -169,7 +174,7 @@ impl Log {
         let said = self.text()?;
         // Another `stop` may have been quicker.
         let _ = fs::remove_file(&self.held);
-        let lines: Vec<_> = said.lines().filter(|line| !line.starts_with("Sampling ")).collect();
+        let lines: Vec<_> = said.lines().skip(opening_length(&said).unwrap_or(0)).collect();
         let last_message = lines.iter().rposition(|line| !line.starts_with("  "));
         let failure = last_message.filter(|&line| lines[line].starts_with("error: "));
         let (before, error) = lines.split_at(failure.unwrap_or(lines.len()));

@@ -37,7 +37,7 @@ fn explain(pid: u32, action: &str, capability: &str) -> Option<String> {
     };
     Some(format!(
         "no permission to {action} process {pid}, which runs as uid {owner} while the collector runs as uid \
-         {own}. {cure}"
+         {own}. {cure}. For --sampler runtime and livetrace it is enough to be that user: `--user {owner}`"
     ))
 }
 
