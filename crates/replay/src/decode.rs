@@ -97,7 +97,9 @@ impl Decoder {
         if let (Some(architecture), Some(registers)) = (self.architecture, &sample.user_regs) {
             raw.registers = Registers::from_perf(architecture, |register| registers.get(register));
         }
-        if let Some((bytes, used)) = sample.user_stack
+        // Beside a container, most samples may be of other containers. Those are only counted.
+        let is_visible = sample.pid.zip(sample.tid).is_none_or(|(pid, tid)| task(pid, tid).is_visible());
+        if let Some((bytes, used)) = sample.user_stack.filter(|_| is_visible)
             && let Some(used) = usize::try_from(used).ok().and_then(|used| bytes.get(0..used))
         {
             raw.stack = used.as_slice().into_owned();
