@@ -16,7 +16,6 @@ GRANTS=(
     "DAC_OVERRIDE  to reach the diagnostics socket of another user, and the output folder"
     "SYSLOG        to name kernel frames"
     "IPC_LOCK      for buffers large enough to lose no sample"
-    "SYS_NICE      to empty those buffers in time on a busy machine"
     "CHOWN         to make the archive yours"
 )
 

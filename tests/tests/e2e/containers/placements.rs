@@ -26,7 +26,9 @@ fn a_sidecar_with_two_grants_profiles_an_untouched_app_until_docker_stops_it() {
     let collecting = Collecting::start(command.args(["collect", "capture"]));
     wait_for_cpu_time(app.pid(), 3000);
     sidecar.stop();
-    collecting.wait().expect_success().expect_said(&["Trace saved to capture.trace.zip", "SYSLOG"]);
+    let ended = collecting.wait().expect_success();
+    ended.expect_said(&["Trace saved to capture.trace.zip", "SYSLOG"]);
+    println!("{}", ended.stderr);
 
     let mut profile = captured(out.path());
     let process = app_process(&profile).clone();

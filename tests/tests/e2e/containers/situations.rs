@@ -51,11 +51,11 @@ fn an_app_that_is_killed_and_removed_keeps_its_names() {
 fn an_app_at_its_cpu_limit_answers_slowly_and_is_named_all_the_same() {
     let engine = require!(Docker::get());
     let app = engine.app(&[], &["shares"]);
-    docker(&["update", "--cpus=0.05", &app.name]);
+    docker(&["update", "--cpus=0.02", &app.name]);
     let out = tempfile::tempdir().unwrap();
     let mut command = collector(out.path());
     let collecting = Collecting::start(command.args(["collect", "capture", "--container", &app.name]));
-    wait_for_cpu_time(app.pid(), 100);
+    wait_for_cpu_time(app.pid(), 20);
     docker(&["update", "--cpus=1", &app.name]);
     wait_for_cpu_time(app.pid(), 300);
     collecting.stop();
