@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 
 use super::{Check, Status};
+use crate::cli::SamplingArgs;
 use crate::machine::proc;
 use crate::sampling::{Plan, Sampler};
 use crate::sys::Limits;
@@ -18,9 +19,12 @@ impl Check {
     }
 }
 
-pub(super) fn all(target: &Target, plan: Plan) -> Vec<Check> {
-    let mut checks = sampling(target, plan);
-    checks.push(Check::new("kernel symbols", Status::Limited, kernel_symbols()));
+pub(super) fn all(target: &Target, flags: &SamplingArgs) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if flags.uses_perf() {
+        checks.extend(sampling(target, flags.plan()));
+        checks.push(Check::new("kernel symbols", Status::Limited, kernel_symbols()));
+    }
     checks.push(Check::new("working folder", Status::Limited, working_folder()));
     checks.extend(processes(target));
     checks

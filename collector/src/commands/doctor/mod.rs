@@ -46,7 +46,7 @@ enum Status {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let report = Report { checks: checks::all(&targets::running(&args.target)?, args.sampling.plan()) };
+    let report = Report { checks: checks::all(&targets::running(&args.target)?, &args.sampling) };
     if args.json {
         console::print_json(&report)?;
     } else {
