@@ -1,9 +1,12 @@
 //! Stacks as a prefix tree.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
-use crate::Interner;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
 use crate::table::id;
+use crate::{Id, Table};
 
 id! {
     /// A node of [`Stacks`], and so the whole stack from there to the root.
@@ -19,14 +22,41 @@ pub struct StackNode<F> {
     pub frame: F,
 }
 
-/// Each distinct stack of `F`, sharing callers.
-pub type Stacks<F> = Interner<StackId, StackNode<F>>;
+/// Each distinct stack of `F`, sharing callers. It derefs to the table for reading.
+///
+/// The new part of a stack is added in one run, so most nodes lie directly after their caller and are found there.
+/// Only the first of each run is hashed, which keeps the index as small as the number of distinct whole stacks.
+#[derive(Clone, Debug)]
+pub struct Stacks<F> {
+    nodes: Table<StackId, StackNode<F>>,
+    run_starts: HashTable<StackId>,
+    /// How many nodes `run_starts` covers. A table that is loaded and only read never pays for it.
+    indexed: usize,
+}
 
 impl<F: Copy + Eq + Hash> Stacks<F> {
     /// The stack in which `caller` calls `frame`.
     #[inline]
     pub fn call(&mut self, caller: Option<StackId>, frame: F) -> StackId {
-        self.intern(StackNode { caller, frame })
+        let (node, next) = (StackNode { caller, frame }, after(caller));
+        match self.nodes.get(next) {
+            Some(found) if *found == node => next,
+            // The last node has no callees yet.
+            None => self.nodes.push(node),
+            Some(_) => self.start_of_run(node),
+        }
+    }
+
+    fn start_of_run(&mut self, node: StackNode<F>) -> StackId {
+        let hash = |&id: &StackId| FxBuildHasher.hash_one(self.nodes[id]);
+        for id in (self.indexed..self.nodes.len()).map(StackId::from_index) {
+            if after(self.nodes[id].caller) != id {
+                self.run_starts.insert_unique(hash(&id), id, hash);
+            }
+        }
+        self.indexed = self.nodes.len();
+        let known = self.run_starts.find(FxBuildHasher.hash_one(node), |&id| self.nodes[id] == node);
+        known.copied().unwrap_or_else(|| self.nodes.push(node))
     }
 
     /// `caller` followed by `frames`, outermost first.
@@ -39,9 +69,71 @@ impl<F: Copy + Eq + Hash> Stacks<F> {
         frames.into_iter().fold(caller, |caller, frame| Some(self.call(caller, frame)))
     }
 
+    /// Appends a node without looking for its twin, for loading nodes that are already distinct.
+    #[inline]
+    pub fn push_distinct(&mut self, node: StackNode<F>) -> StackId {
+        self.nodes.push(node)
+    }
+
+    /// Forgets every stack and keeps the memory.
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.run_starts.clear();
+        self.indexed = 0;
+    }
+
     /// The frames of `stack`, leaf first.
     pub fn walk(&self, stack: Option<StackId>) -> impl Iterator<Item = F> {
         std::iter::successors(stack.map(|id| &self[id]), |node| node.caller.map(|id| &self[id]))
             .map(|node| node.frame)
+    }
+}
+
+/// The row that follows `caller`'s.
+#[inline]
+fn after(caller: Option<StackId>) -> StackId {
+    StackId::from_index(caller.map_or(0, |caller| caller.index() + 1))
+}
+
+impl<F> Default for Stacks<F> {
+    fn default() -> Self {
+        Self { nodes: Table::default(), run_starts: HashTable::new(), indexed: 0 }
+    }
+}
+
+impl<F> std::ops::Deref for Stacks<F> {
+    type Target = Table<StackId, StackNode<F>>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.nodes
+    }
+}
+
+impl<F: PartialEq> PartialEq for Stacks<F> {
+    fn eq(&self, other: &Self) -> bool {
+        self.nodes == other.nodes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn each_stack_has_one_id(paths in vec(vec(0..3u8, 1..6), 0..60)) {
+            let (mut stacks, mut ids) = (Stacks::default(), HashMap::new());
+            for path in paths {
+                let id = stacks.extend(None, path.iter().copied());
+                prop_assert!(stacks.walk(id).eq(path.iter().rev().copied()));
+                prop_assert_eq!(*ids.entry(path).or_insert(id), id);
+            }
+        }
     }
 }

@@ -103,6 +103,10 @@ impl<I: Id, T> Table<I, T> {
         &self.rows
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.rows.clear();
+    }
+
     /// Every row, in order, for editing.
     pub fn rows_mut(&mut self) -> &mut [T] {
         &mut self.rows
@@ -178,7 +182,7 @@ impl<I: Id, T: Hash + Eq> Interner<I, T> {
 
     /// Forgets every row and keeps the memory.
     pub fn clear(&mut self) {
-        self.table.rows.clear();
+        self.table.clear();
         self.index.clear();
     }
 
