@@ -3,9 +3,10 @@
 use perfbridge_trace::Trace;
 
 use crate::Error;
+use crate::perf::data;
 use crate::perf::script::{self, Context, MapFiles};
-use crate::read::note;
 use crate::read::zipped::Zipped;
+use crate::read::{note, spooled};
 
 pub(crate) const ONLY_LTTNG: &str = "it holds only LTTng events, and no CPU samples. PerfView on Windows shows \
                                      those events; for stacks, record again with perf enabled";
@@ -26,6 +27,14 @@ pub(crate) fn read(zip: &mut Zipped<'_>) -> Result<Option<Trace>, Error> {
     let map_files = zip.files().map(|(index, path)| (index, path.to_lowercase()));
     for (index, path) in map_files.filter(|(_, path)| path.ends_with(".map")).collect::<Vec<_>>() {
         maps.add(&path, &zip.bytes(index)?)?;
+    }
+    if let Some(data) =
+        zip.find(|path| path.rsplit('/').next() == Some("perf.data")).filter(|_| !maps.is_empty())
+    {
+        // The text stands without it, and only has fewer names if it is damaged.
+        let mut read =
+            || data::read_mappings(spooled(zip.open(data)?.0)?, |pid, it| maps.add_mapping(pid, it));
+        let _ = read();
     }
     let log = zip.find(|path| path.ends_with("perfcollect.log")).map(|log| zip.bytes(log)).transpose()?;
     let frequency = log.and_then(|log| frequency(&String::from_utf8_lossy(&log)));

@@ -158,14 +158,17 @@ impl<'a> Input<'a> {
     pub(crate) fn seekable(self) -> io::Result<Box<dyn Seekable + 'a>> {
         match self.content {
             Content::File(file) => Ok(file),
-            Content::Stream(mut stream) => {
-                let mut file = temporary_file()?;
-                io::copy(&mut stream, &mut file)?;
-                file.rewind()?;
-                Ok(Box::new(file))
-            }
+            Content::Stream(stream) => spooled(stream),
         }
     }
+}
+
+/// A copy of `stream` in a temporary file.
+pub(crate) fn spooled(mut stream: impl Read) -> io::Result<Box<dyn Seekable>> {
+    let mut file = temporary_file()?;
+    io::copy(&mut stream, &mut file)?;
+    file.rewind()?;
+    Ok(Box::new(file))
 }
 
 fn temporary_file() -> io::Result<std::fs::File> {

@@ -1,7 +1,7 @@
 //! Real `perf record` captures of processes that the tests start, against `perf script`'s reading of them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use perfbridge_testkit::dotnet::App;
@@ -33,6 +33,10 @@ int main(int count, char **arguments) {
     else { for (int i = 0; i < 20; i++) { nap(); spin(5); } printf("%f", now(CLOCK_MONOTONIC) - start); }
 }
 "#;
+
+/// Values of `DOTNET_PerfMapEnabled`.
+const ONLY_JITDUMP: &str = "2";
+const ONLY_PERF_MAP: &str = "3";
 
 struct Bench {
     folder: TempDir,
@@ -198,31 +202,34 @@ fn a_recording_that_is_cut_short_or_damaged_gives_what_it_holds() {
 }
 
 #[test]
-fn managed_frames_are_named_from_the_perf_map_and_the_assemblies() {
+fn managed_frames_are_named_from_a_jitdump_or_a_perf_map_and_the_assemblies() {
+    // The jitdump of .NET 10.0.0 ends at its first stub.
     let (bench, app) = (require!(Bench::new("-O0")), require!(App::build("Shop", 8)));
     let shop = app.command(["mix", "0.5"]);
     let mut perf = Command::new(&bench.perf);
-    perf.args("record -N -o perf.data -k 1 -e cpu-clock -F 2000 -g".split(' '))
-        .arg(shop.get_program())
-        .args(shop.get_args());
-    for (files, extension) in [("3", "map"), ("2", "dump")] {
-        bench.run(
-            perf.env("DOTNET_PerfMapEnabled", files).env("DOTNET_PerfMapJitDumpPath", bench.folder.path()),
-        );
-        let listed = fs::read_dir(&bench.folder).unwrap().flatten();
+    perf.args("record -N -o perf.data -k 1 -e cpu-clock -F 2000 -g".split(' '));
+    perf.arg(shop.get_program()).args(shop.get_args()).env("DOTNET_PerfMapJitDumpPath", bench.folder.path());
+    let in_main = |trace: &Trace| inclusive(&stacks(trace), &["Shop!Shop.Program.Main("]);
+    for files in [ONLY_JITDUMP, ONLY_PERF_MAP] {
+        bench.run(perf.env("DOTNET_PerfMapEnabled", files));
+        let trace = read_file(&bench.path("perf.data"));
+        let [named, unnamed] =
+            ["CoreLib!System.", "CoreLib!?"].map(|part| inclusive(&stacks(&trace), &[part]));
         assert!(
-            listed
-                .into_iter()
-                .any(|file| Path::new(&file.file_name()).extension() == Some(extension.as_ref()))
+            in_main(&trace) > 20.0 && named > 20.0 && unnamed < 0.02 * named,
+            "{files}: {named}, {unnamed}"
         );
-        let stacks = stacks(&read_file(&bench.path("perf.data")));
-        let in_main = inclusive(&stacks, &["Shop!Shop.Program.Main("]);
-        assert!(
-            in_main > 20.0 && inclusive(&stacks, &["System.Private.CoreLib!System."]) > 0.0,
-            "{extension}"
-        );
-        assert!(inclusive(&stacks, &["System.Private.CoreLib!?"]) < 0.02 * in_main, "{extension}");
     }
+
+    // Under W^X perf names no JIT frame, and prints offsets that only perf.data can turn into addresses.
+    let text =
+        bench.perf("script -i perf.data --no-inline --fields comm,pid,tid,time,period,event,ip,sym,dso");
+    let mut names =
+        fs::read_dir(&bench.folder).unwrap().flatten().flat_map(|file| file.file_name().into_string());
+    let map = names.find(|name| name.starts_with("perf-")).unwrap();
+    let [data, listed] = ["perf.data", &map].map(|name| fs::read(bench.path(name)).unwrap());
+    let archive = read(zipped(&[("perf.data.txt", &text), ("perf.data", &data), (&map, &listed)]));
+    assert_eq!(in_main(&archive), in_main(&read_file(&bench.path("perf.data"))));
 }
 
 /// The commands are those of `perfcollect collect NAME -threadtime -pid N`, less an event that few kernels have.

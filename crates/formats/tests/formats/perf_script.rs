@@ -73,11 +73,13 @@ fn a_stack_that_lost_its_root_with_the_end_of_the_file_is_broken() {
     assert!(notes(&trace).contains("cut short"));
 }
 
+/// `2004` is an offset in the file, which is no RVA and cannot be made one without `perf.data`.
 #[test]
 fn perfcollect_s_maps_and_rate_are_applied() {
     let text = "dotnet 42/42 [000] 1.000000: cpu-clock: \n\
                 \t7f0000001004 [unknown] (/tmp/perf-42.map)\n\
                 \t7f0000502010 [unknown] (/app/Lib.dll)\n\
+                \t2004 [unknown] (/app/Lib.dll)\n\
                 \t7f0000009000 [unknown] ([unknown])\n\n";
     let mvid = "{3fd6c14e-bf71-39bb-81bf-be5c67c31706}";
     let archive = zipped(&[
@@ -90,7 +92,7 @@ fn perfcollect_s_maps_and_rate_are_applied() {
             b"2000 10 void [Lib] L::Caller()\n2010 10 void [Lib] L::Next()\n",
         ),
     ]);
-    assert_eq!(stacks(&read(archive)), weights([("?!? > Lib!L.Caller() > App!P.Jitted()", 2.0)]));
+    assert_eq!(stacks(&read(archive)), weights([("?!? > Lib!? > Lib!L.Caller() > App!P.Jitted()", 2.0)]));
 }
 
 fn switch(tid: u32, milliseconds: u32, state: char, next: u32, frame: &str) -> String {

@@ -40,8 +40,7 @@ impl Decompressor {
 
     /// Nothing more will come. Says whether the last block was whole.
     pub(super) fn finish(&mut self) -> bool {
-        let is_whole = std::mem::replace(&mut self.packed, FRAME_END.into()).is_empty();
-        is_whole || self.decoder.is_finished()
+        std::mem::replace(&mut self.packed, FRAME_END.into()).is_empty()
     }
 
     /// Adds to [`unpacked`](Self::unpacked), and says whether there was anything to add.

@@ -12,7 +12,7 @@ mod tracepoints;
 use std::path::Path;
 
 use linux_perf_event_reader::{SampleFormat, SamplingPolicy};
-use perfbridge_replay::{Architecture, Change, Record, RecordKind, Replay, Settings, Task, Walked};
+use perfbridge_replay::{Architecture, Change, Mapping, Record, RecordKind, Replay, Settings, Task, Walked};
 use perfbridge_symbolizer::{Detail, ModuleFinder, symbolize};
 use perfbridge_trace::{Capture, ModuleKind, Sample, SymbolSource, Trace};
 
@@ -24,7 +24,7 @@ use self::order::{Entry, Ordered};
 use super::switches::Switches;
 use super::views::{self, Series};
 use crate::Error;
-use crate::read::{CUT_SHORT, Input, note};
+use crate::read::{CUT_SHORT, Input, Seekable, note};
 
 /// The default of `kernel.perf_event_max_stack`.
 const MAX_CHAIN: usize = 127;
@@ -54,6 +54,21 @@ pub(crate) fn read(mut input: Input<'_>) -> Result<Trace, Error> {
         note(&mut trace, CUT_SHORT);
     }
     Ok(trace)
+}
+
+/// Passes on each executable mapping in a `perf.data` file, with its pid.
+pub(crate) fn read_mappings(
+    file: Box<dyn Seekable>,
+    mut each: impl FnMut(u32, Mapping),
+) -> Result<(), Error> {
+    let (header, records) = Header::of_file(file)?;
+    let mut ordered = Ordered::new(records, &header);
+    while let Some(entry) = ordered.next()? {
+        if let RecordKind::Map(pid, mapping) = entry.record.kind {
+            each(pid, mapping);
+        }
+    }
+    Ok(())
 }
 
 struct Import<'a> {
@@ -168,7 +183,9 @@ impl<'a> Import<'a> {
         }
         let lacking = trace.modules.rows().iter().filter(|module| {
             let has_no_file = matches!(module.kind, ModuleKind::Opaque | ModuleKind::Kernel);
-            has_no_file && module.path != "jit" && matches!(module.symbols, SymbolSource::Missing(_))
+            has_no_file
+                && !matches!(&*module.path, "jit" | "[vdso]" | "[vsyscall]")
+                && matches!(module.symbols, SymbolSource::Missing(_))
         });
         if let [first, rest @ ..] = &lacking.map(|module| module.name.clone()).collect::<Vec<_>>()[..] {
             let others = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };

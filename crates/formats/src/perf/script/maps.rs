@@ -1,7 +1,9 @@
 //! The map files that name what perf could not: perf maps, and crossgen maps with their `perfinfo`.
 
 use std::io;
+use std::ops::Range;
 
+use perfbridge_replay::Mapping;
 use perfbridge_symbolizer::CrossgenMap;
 use perfbridge_symbolizer::jit::{self, MappedCode};
 use perfbridge_trace::{FrameId, Guid, Trace};
@@ -22,6 +24,8 @@ pub(crate) struct MapFiles {
     /// By pid and file name.
     images: FxHashMap<(u32, String), Image>,
     by_mvid: FxHashMap<Guid, CrossgenMap>,
+    /// By pid and path: the parts of the file that were mapped, by what makes an address of an offset in each.
+    mapped: FxHashMap<(u32, String), FxHashMap<u64, Range<u64>>>,
 }
 
 impl MapFiles {
@@ -42,19 +46,48 @@ impl MapFiles {
         Ok(())
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    /// Says where a file lay, which the text does not.
+    pub(crate) fn add_mapping(&mut self, pid: u32, Mapping { range, file_offset, path, .. }: Mapping) {
+        let parts = self.mapped.entry((pid, path.to_string())).or_default();
+        let end = file_offset.saturating_add(range.end - range.start);
+        let part = parts.entry(range.start.wrapping_sub(file_offset)).or_insert(file_offset..end);
+        *part = part.start.min(file_offset)..part.end.max(end);
+    }
+
+    /// The address in the process. Old versions of perf print that, and newer ones the offset in the file.
+    fn in_process(&self, pid: u32, path: &str, printed: u64) -> u64 {
+        let parts = self.mapped.get(&(pid, path.to_owned())).into_iter().flatten();
+        let mut holders = parts.filter(|(_, offsets)| offsets.contains(&printed));
+        match (holders.next(), holders.next()) {
+            (Some((&shift, _)), None) => printed.wrapping_add(shift),
+            _ => printed,
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
         self.generated.is_empty() && self.by_mvid.is_empty()
     }
 
     /// The method at `address` in the image that process `pid` has at `path`.
     pub(super) fn precompiled(&self, pid: u32, path: &str, address: u64) -> Option<String> {
         let image = self.images.get(&(pid, file_name(path).to_owned()))?;
-        // Some versions of perf print the address in the process, and others the one in the file.
-        let relative = image.base.and_then(|base| address.checked_sub(base)).unwrap_or(address);
+        let relative = match image.base {
+            // An offset in the file would fall in some other method, since it is not the RVA.
+            Some(base) => self.in_process(pid, path, address).checked_sub(base)?,
+            // The runtimes that give no base had images in which the two are the same.
+            None => address,
+        };
         self.by_mvid.get(&image.mvid)?.name_at(relative.try_into().ok()?)
     }
 
-    pub(super) fn generated(&mut self, trace: &mut Trace, pid: u32, address: u64) -> Option<FrameId> {
+    pub(super) fn generated(
+        &mut self,
+        trace: &mut Trace,
+        pid: u32,
+        path: Option<&str>,
+        address: u64,
+    ) -> Option<FrameId> {
+        let address = path.map_or(address, |path| self.in_process(pid, path, address));
         self.generated.get_mut(&pid)?.frame(trace, address, 0)
     }
 }

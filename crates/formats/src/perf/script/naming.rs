@@ -49,8 +49,10 @@ impl Namer {
             let address = line.address.saturating_sub(u64::from(!at.is_leaf));
             let method =
                 at.pid.zip(path(line)).and_then(|(pid, path)| self.maps.precompiled(pid, path, address));
-            (at.pid.filter(|_| method.is_none()).and_then(|pid| self.maps.generated(trace, pid, address)))
-                .unwrap_or_else(|| named(&mut self.frames, trace, path(line), method.as_deref()))
+            (at.pid
+                .filter(|_| method.is_none())
+                .and_then(|pid| self.maps.generated(trace, pid, path(line), address)))
+            .unwrap_or_else(|| named(&mut self.frames, trace, path(line), method.as_deref()))
         })
     }
 }
