@@ -6,6 +6,7 @@ use super::Context;
 use super::chunks::Fault;
 use super::frame_line::Module;
 use super::header::Layout;
+use super::known_lines::LineId;
 use super::naming::{Meaning, Namer, Position};
 use super::owners::{Owner, Owners};
 use super::scan::{Event, Item, ItemKind, Scanned};
@@ -24,6 +25,8 @@ struct Line {
 /// What one scanner's ids stand for.
 #[derive(Clone, Default)]
 struct Dictionary {
+    /// As the line of address 0.
+    functions: Vec<Line>,
     lines: Vec<Line>,
     words: Vec<TextId>,
 }
@@ -94,12 +97,13 @@ impl Assembler {
         let mut dictionary = std::mem::take(&mut self.dictionaries[chunk.scanner]);
         let words = chunk.new_words.iter().map(|word| self.words.intern_ref(&*String::from_utf8_lossy(word)));
         dictionary.words.extend(words);
+        dictionary.functions.extend(chunk.new_functions.into_iter().map(|function| Line {
+            address: 0,
+            has_module: function.module != Module::Absent,
+            meaning: self.namer.meaning(&mut self.trace, function),
+        }));
         dictionary.lines.extend(chunk.new_lines.into_iter().map(|line| match line {
-            Some(line) => Line {
-                address: line.address,
-                has_module: line.module != Module::Absent,
-                meaning: self.namer.meaning(&mut self.trace, line),
-            },
+            Some((address, function)) => Line { address, ..dictionary.functions[function.index()] },
             // No chunk refers to it.
             None => Line { address: 0, has_module: false, meaning: Meaning::Open(u32::MAX) },
         }));
@@ -116,7 +120,7 @@ impl Assembler {
         Ok(())
     }
 
-    fn add_frames(&mut self, dictionary: &Dictionary, frames: &[TextId]) -> Result<(), Error> {
+    fn add_frames(&mut self, dictionary: &Dictionary, frames: &[LineId]) -> Result<(), Error> {
         if frames.is_empty() {
             return Ok(());
         }
@@ -126,7 +130,7 @@ impl Assembler {
                 format_args!("{text} has frames under it, but is no event's header"),
             ));
         }
-        self.frames.extend(frames.iter().map(|line| dictionary.lines[line.index()]));
+        self.frames.extend(frames.iter().map(|&line| dictionary.lines[line as usize]));
         if self.frames.len() > limits::STACK_DEPTH { Err(Error::TooDeep) } else { Ok(()) }
     }
 
@@ -238,7 +242,12 @@ impl Assembler {
                 Meaning::Frame(frame) => frame,
                 Meaning::Open(index) => {
                     let host = outer.filter(|&(address, _)| address == line.address).map(|(_, frame)| frame);
-                    let position = Position { pid, is_leaf: depth + 1 == self.frames.len(), host };
+                    let position = Position {
+                        address: line.address,
+                        pid,
+                        is_leaf: depth + 1 == self.frames.len(),
+                        host,
+                    };
                     self.namer.settle(&mut self.trace, index, position)
                 }
             };

@@ -1,15 +1,23 @@
 //! One frame: `address symbol+0x1f (module)`, with or without the symbol and the module.
 
+use memchr::memrchr2;
+
 use super::header::first_word;
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct FrameLine {
+pub(super) struct FrameLine<'a> {
     pub(super) address: u64,
+    symbol: &'a [u8],
+    module: Option<&'a [u8]>,
+}
+
+/// What the lines of all addresses in one function share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Function {
     pub(super) symbol: Option<Box<str>>,
     pub(super) module: Module,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Module {
     Path(Box<str>),
     /// perf does not know it.
@@ -20,46 +28,59 @@ pub(super) enum Module {
     Absent,
 }
 
-impl FrameLine {
-    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+impl<'a> FrameLine<'a> {
+    pub(super) fn parse(line: &'a [u8]) -> Option<Self> {
         let (address, rest) = first_word(line.trim_ascii_end());
         let address = str::from_utf8(address).ok()?;
         let address = u64::from_str_radix(address.strip_prefix("0x").unwrap_or(address), 16).ok();
-        let rest = String::from_utf8_lossy(rest);
-        let (symbol, module) = split_module(&rest);
+        let (symbol, module) = split_module(rest);
         // Edited samples have a word for the address. Then only the rest can show that this is a frame.
         let address = address.or((module.is_some() && line.starts_with(b"\t")).then_some(0))?;
-        let is_known = |text: &&str| !matches!(*text, "" | "?" | "[unknown]" | "unknown");
-        let module = match module.map(without_offset) {
-            None => Module::Absent,
-            Some("inlined") => Module::Inlined,
-            Some(path) => {
-                Some(path).filter(is_known).map_or(Module::Unknown, |path| Module::Path(path.into()))
-            }
-        };
         Some(Self {
             address,
-            symbol: Some(without_offset(symbol.trim())).filter(is_known).map(Box::from),
-            module,
+            symbol: without_offset(symbol.trim_ascii()),
+            module: module.map(without_offset),
         })
+    }
+
+    /// Fills `key` with bytes that are equal only for lines of one [`Function`].
+    pub(super) fn function_key(&self, key: &mut Vec<u8>) {
+        self.symbol.clone_into(key);
+        if let Some(module) = self.module {
+            key.push(b'\n');
+            key.extend_from_slice(module);
+        }
+    }
+
+    pub(super) fn function(&self) -> Function {
+        let known = |text: &[u8]| {
+            (!matches!(text, b"" | b"?" | b"[unknown]" | b"unknown"))
+                .then(|| String::from_utf8_lossy(text).into())
+        };
+        let module = match self.module {
+            None => Module::Absent,
+            Some(b"inlined") => Module::Inlined,
+            Some(path) => known(path).map_or(Module::Unknown, Module::Path),
+        };
+        Function { symbol: known(self.symbol), module }
     }
 }
 
 /// The module is the last group of parentheses, after a space. It may hold more of them: `(a.so (deleted))`.
-fn split_module(text: &str) -> (&str, Option<&str>) {
-    let Some(inner) = text.strip_suffix(')') else { return (text, None) };
-    let mut depth = 1;
-    let opening = inner.bytes().rposition(|byte| {
-        depth += i32::from(byte == b')') - i32::from(byte == b'(');
-        depth == 0
-    });
-    match opening.filter(|&at| inner[..at].ends_with([' ', '\t'])) {
-        Some(at) => (&inner[..at], Some(&inner[at + 1..])),
-        None => (text, None),
+fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let Some(inner) = text.strip_suffix(b")") else { return (text, None) };
+    let (mut depth, mut at) = (1, inner.len());
+    while depth > 0 {
+        let Some(earlier) = memrchr2(b'(', b')', &inner[..at]) else { return (text, None) };
+        (depth, at) = (if inner[earlier] == b')' { depth + 1 } else { depth - 1 }, earlier);
+    }
+    match inner[..at].last() {
+        Some(b' ' | b'\t') => (&inner[..at], Some(&inner[at + 1..])),
+        _ => (text, None),
     }
 }
 
-fn without_offset(text: &str) -> &str {
-    let digits = text.bytes().rev().take_while(u8::is_ascii_hexdigit).count();
-    text[..text.len() - digits].strip_suffix("+0x").filter(|_| digits > 0).unwrap_or(text)
+fn without_offset(text: &[u8]) -> &[u8] {
+    let digits = text.iter().rev().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    text[..text.len() - digits].strip_suffix(b"+0x").filter(|_| digits > 0).unwrap_or(text)
 }

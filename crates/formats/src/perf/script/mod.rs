@@ -7,6 +7,7 @@ mod assemble;
 mod chunks;
 mod frame_line;
 mod header;
+mod known_lines;
 mod maps;
 mod naming;
 mod owners;

@@ -4,7 +4,7 @@ use perfbridge_symbolizer::jit::{self, ParsedName};
 use perfbridge_trace::{Frame, FrameId, Trace};
 use rustc_hash::FxHashMap;
 
-use super::frame_line::{FrameLine, Module};
+use super::frame_line::{Function, Module};
 use super::maps::MapFiles;
 use crate::import::Frames;
 
@@ -12,28 +12,33 @@ use crate::import::Frames;
 #[derive(Clone, Copy)]
 pub(super) enum Meaning {
     Frame(FrameId),
-    /// It depends on the process or on the next frame. This is its index among such lines.
+    /// It depends on the address, the process or the next frame. This is its index among such functions.
     Open(u32),
 }
 
 pub(super) struct Namer {
     maps: MapFiles,
     frames: Frames,
-    open: Vec<FrameLine>,
-    settled: FxHashMap<(u32, Option<u32>, bool), FrameId>,
+    /// Each scanner meets a function for itself.
+    known: FxHashMap<Function, Meaning>,
+    open: Vec<Function>,
+    settled: FxHashMap<(u32, Option<u32>, u64), FrameId>,
 }
 
 impl Namer {
     pub(super) fn new(maps: MapFiles) -> Self {
-        Self { maps, frames: Frames::default(), open: Vec::new(), settled: FxHashMap::default() }
+        let (frames, known, open, settled) = Default::default();
+        Self { maps, frames, known, open, settled }
     }
 
-    pub(super) fn meaning(&mut self, trace: &mut Trace, line: FrameLine) -> Meaning {
-        if line.module == Module::Inlined || (line.symbol.is_none() && !self.maps.is_empty()) {
-            self.open.push(line);
-            return Meaning::Open(self.open.len() as u32 - 1);
-        }
-        Meaning::Frame(named(&mut self.frames, trace, path(&line), line.symbol.as_deref()))
+    pub(super) fn meaning(&mut self, trace: &mut Trace, function: Function) -> Meaning {
+        *self.known.entry(function).or_insert_with_key(|function| {
+            if function.module == Module::Inlined || (function.symbol.is_none() && !self.maps.is_empty()) {
+                self.open.push(function.clone());
+                return Meaning::Open(self.open.len() as u32 - 1);
+            }
+            Meaning::Frame(named(&mut self.frames, trace, path(function), function.symbol.as_deref()))
+        })
     }
 
     /// The frame of an open line.
@@ -44,9 +49,9 @@ impl Namer {
             let function = line.symbol.as_deref().map(|symbol| trace.texts.intern_ref(symbol));
             return trace.frames.intern(Frame::Imported { module, function, tier: None });
         }
-        *self.settled.entry((index, at.pid, at.is_leaf)).or_insert_with(|| {
-            // A return address may lie just past the end of its method.
-            let address = line.address.saturating_sub(u64::from(!at.is_leaf));
+        // A return address may lie just past the end of its method.
+        let address = at.address.saturating_sub(u64::from(!at.is_leaf));
+        *self.settled.entry((index, at.pid, address)).or_insert_with(|| {
             let method =
                 at.pid.zip(path(line)).and_then(|(pid, path)| self.maps.precompiled(pid, path, address));
             (at.pid
@@ -60,13 +65,14 @@ impl Namer {
 /// Where in which stack a line stands.
 #[derive(Clone, Copy)]
 pub(super) struct Position {
+    pub(super) address: u64,
     pub(super) pid: Option<u32>,
     pub(super) is_leaf: bool,
     /// The frame that follows, if it has the same address.
     pub(super) host: Option<FrameId>,
 }
 
-fn path(line: &FrameLine) -> Option<&str> {
+fn path(line: &Function) -> Option<&str> {
     if let Module::Path(path) = &line.module { Some(path) } else { None }
 }
 

@@ -3,8 +3,9 @@
 use memchr::{memchr, memmem};
 use perfbridge_trace::{Id, Interner, TextId};
 
-use super::frame_line::FrameLine;
+use super::frame_line::{FrameLine, Function};
 use super::header::{Header, Layout, first_word, integer};
+use super::known_lines::{KnownLines, LineId};
 use super::scheduling;
 use super::warnings;
 use crate::error::excerpt;
@@ -14,12 +15,14 @@ use crate::perf::switches::Scheduling;
 #[derive(Default)]
 pub(super) struct Scanned {
     pub(super) scanner: usize,
-    /// The frame lines that this scanner had not met; `None` for indented text that is no frame.
-    pub(super) new_lines: Vec<Option<FrameLine>>,
+    /// The functions that this scanner had not met.
+    pub(super) new_functions: Vec<Function>,
+    /// The address and function of each line that it had not met; `None` for indented text that is no frame.
+    pub(super) new_lines: Vec<Option<(u64, TextId)>>,
     /// The names of threads and events that it had not met.
     pub(super) new_words: Vec<Box<[u8]>>,
     /// Every frame, in order.
-    pub(super) frames: Vec<TextId>,
+    pub(super) frames: Vec<LineId>,
     /// Every other line that means something.
     pub(super) items: Vec<Item>,
     pub(super) line_count: usize,
@@ -83,16 +86,16 @@ pub(super) struct Scanner {
     index: usize,
     layout: Layout,
     words: Interner<TextId, Box<[u8]>>,
-    /// Indented lines, each with its line end.
-    lines: Interner<TextId, Box<[u8]>>,
-    /// For each of them that is a frame, the frame that last followed it: its caller, more often than not.
-    followers: Vec<Option<TextId>>,
+    lines: KnownLines,
+    /// The keys of the functions that it has met, and room for the next.
+    functions: Interner<TextId, Box<[u8]>>,
+    key: Vec<u8>,
 }
 
 impl Scanner {
     pub(super) fn new(index: usize, layout: Layout) -> Self {
-        let (words, lines) = Default::default();
-        Self { index, layout, words, lines, followers: Vec::new() }
+        let (words, lines, functions, key) = Default::default();
+        Self { index, layout, words, lines, functions, key }
     }
 
     pub(super) fn scan(&mut self, mut text: &mut [u8]) -> Scanned {
@@ -101,18 +104,14 @@ impl Scanner {
             frames: Vec::with_capacity(text.len() / 64),
             ..Scanned::default()
         };
-        let mut previous: Option<TextId> = None;
+        let mut previous = None;
         while !text.is_empty() {
-            // A good guess spares the search for the line's end, the hash and the look-up.
-            let guess = previous.and_then(|line| self.followers[line.index()]);
-            let (frame, length) = match guess.filter(|&guess| text.starts_with(&self.lines[guess])) {
-                Some(guess) => (Some(guess), self.lines[guess].len()),
+            let (frame, length) = match previous.and_then(|line| self.lines.guess(line, text)) {
+                Some((guess, length)) => (Some(guess), length),
                 None => self.line(text, &mut out),
             };
             if let Some(frame) = frame {
-                if let Some(previous) = previous {
-                    self.followers[previous.index()] = Some(frame);
-                }
+                previous.inspect(|&previous| self.lines.set_follower(previous, frame));
                 out.frames.push(frame);
                 out.line_count += 1;
             }
@@ -123,7 +122,7 @@ impl Scanner {
     }
 
     /// Deals with the first line. Gives its id if it is a frame, and how many bytes are done with.
-    fn line(&mut self, text: &mut [u8], out: &mut Scanned) -> (Option<TextId>, usize) {
+    fn line(&mut self, text: &mut [u8], out: &mut Scanned) -> (Option<LineId>, usize) {
         let length = memchr(b'\n', text).map_or(text.len(), |at| at + 1);
         let is_ended = text[length - 1] == b'\n';
         if text[0] == b'\t'
@@ -188,14 +187,18 @@ impl Scanner {
     }
 
     /// The id of `line`, if it is a frame. A new line that `is_split` by a warning is none.
-    fn frame(&mut self, line: &[u8], out: &mut Scanned, is_split: impl Fn() -> bool) -> Option<TextId> {
-        let id = self.lines.intern_ref(line);
-        if id.index() == self.followers.len() {
-            let frame = FrameLine::parse(line).filter(|_| !is_split());
-            self.followers.push(frame.is_some().then_some(id));
+    fn frame(&mut self, line: &[u8], out: &mut Scanned, is_split: impl Fn() -> bool) -> Option<LineId> {
+        self.lines.frame(line, || {
+            let frame = FrameLine::parse(line).filter(|_| !is_split()).map(|frame| {
+                frame.function_key(&mut self.key);
+                let count = self.functions.len();
+                let function = self.functions.intern_ref(self.key.as_slice());
+                out.new_functions.extend((function.index() == count).then(|| frame.function()));
+                (frame.address, function)
+            });
             out.new_lines.push(frame);
-        }
-        self.followers[id.index()].map(|_| id)
+            frame.is_some()
+        })
     }
 
     fn word(&mut self, word: &[u8], out: &mut Scanned) -> TextId {
