@@ -22,7 +22,7 @@ record_compiler() {
     for assembly in "$sdk"/shared/Microsoft.NETCore.App/10.*/*.dll; do references+=("-reference:$assembly"); done
     as_root env DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 DOTNET_PerfMapEnabled=3 DOTNET_EnableWriteXorExecute=0 \
         DOTNET_ReadyToRun=0 DOTNET_TieredCompilation=0 \
-        perf record --quiet --no-buildid-cache -e cpu-clock -F 10000 -g -o "$work/perf.data" \
+        perf record --quiet --no-buildid-cache -e cpu-clock -F 14000 -g -o "$work/perf.data" \
         "$sdk/dotnet" "$sdk"/sdk/10.*/Roslyn/bincore/csc.dll -nologo -noconfig -optimize -unsafe -nullable:enable \
         "-out:$work/Shop.dll" "${references[@]}" "$ROOT"/tests/apps/Shop/*.cs >&2
     as_root perf script -i "$work/perf.data" -F +pid --no-inline
