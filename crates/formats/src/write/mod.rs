@@ -1,5 +1,6 @@
 //! Writes displayed stacks in any format, and holds what the writers share.
 
+mod ahead;
 mod format;
 mod left_out;
 pub(crate) mod number;
@@ -49,7 +50,7 @@ pub fn write(format: Format, mut out: impl Write, profile: Profile<'_>) -> Resul
     if format == Format::PerfViewXmlZip {
         let mut zip = Zip::new(out);
         let entry = format!("{}{}", profile.name.replace(['/', '\\'], "_"), Format::PerfViewXml.suffix());
-        buffered(writer, &mut zip.entry(&entry)?, profile, &mut notices)?;
+        ahead::write_ahead(&mut zip.entry(&entry)?, |out| buffered(writer, out, profile, &mut notices))?;
         zip.finish()?;
     } else {
         buffered(writer, &mut out, profile, &mut notices)?;
