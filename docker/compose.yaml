@@ -15,7 +15,7 @@ services:
     build:
       context: ..
       dockerfile: docker/Dockerfile
-    command: [collect, app]
+    command: [collect, app, --pid=1]
     # This also makes Compose stop the collector first, as it must: the kernel kills it when the app exits.
     pid: service:app
     depends_on: [app]

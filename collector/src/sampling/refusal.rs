@@ -5,9 +5,9 @@ use nix::errno::Errno;
 
 use crate::machine::proc;
 
-/// Offered, never chosen. The cost is the one in `docs/performance.md`.
+/// Offered, never chosen.
 const RUNTIME_SAMPLER: &str = "Where that cannot be had, `--sampler runtime` needs only the app's own uid. It \
-    shows managed frames alone, by wall-clock time, and pauses the app for every sample";
+    shows managed frames alone, by wall-clock time, and pauses all the app's threads up to 1,000 times a second";
 
 pub(super) fn explain(error: Errno) -> anyhow::Error {
     let cause = match error {

@@ -23,18 +23,16 @@ fn a_sidecar_with_two_grants_profiles_an_untouched_app_until_docker_stops_it() {
     chown(out.path(), Some(4321), Some(8765)).unwrap();
 
     let (sidecar, mut command) = engine.sidecar(&app, out.path(), &GRANTS);
-    let collecting = Collecting::start(command.args(["collect", "capture"]));
+    let collecting = Collecting::start(command.args(["collect", "capture", "--pid=1"]));
     wait_for_cpu_time(app.pid(), 3000);
     sidecar.stop();
     let ended = collecting.wait().expect_success();
     ended.expect_said(&["Trace saved to capture.trace.zip", "SYSLOG"]);
     println!("{}", ended.stderr);
 
-    let mut profile = captured(out.path());
+    let profile = captured(out.path());
     let process = app_process(&profile).clone();
     assert_eq!((process.pid, process.container.unwrap().id), (Some(1), Some(app.id())));
-    let threads = &profile.trace.threads;
-    profile.stacks.retain(|stack| profile.trace.processes[threads[stack.thread].process].pid == Some(1));
     assert!(profile.named_managed_callers() >= 99.0, "{}", profile.named_managed_callers());
     let known = Chains::of_mix();
     Profile::expect_share(profile.main_thread(), 99.0, |stack| known.hold(stack));
