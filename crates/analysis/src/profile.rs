@@ -3,7 +3,7 @@
 use perfbridge_trace::{Interner, Name, NameId, NameKind, NamedStacks, Sample, StackId, Stacks, Table};
 
 use crate::cost::{Amount, Own, Tally};
-use crate::scope::Scope;
+use crate::scope::{Census, Drawn, Scope};
 use crate::shaping::{Place, Recursion, Shaping, Tree};
 use crate::subject::end;
 use crate::{Error, Query, Subject, Unmatched};
@@ -14,6 +14,8 @@ pub struct Profile<'a> {
     pub(crate) subject: &'a Subject<'a>,
     /// The input's, then the baseline's.
     pub(crate) scopes: Vec<Scope<'a>>,
+    /// Of each scope.
+    censuses: Vec<Census>,
     shaping: Shaping,
     pub(crate) own: Table<StackId, Own>,
     /// Empty for the nodes that no sample passes through.
@@ -73,7 +75,8 @@ impl<'a> Profile<'a> {
         }
 
         let mut sampled: Table<StackId, bool> = vec![false; subject.stacks.len()].into();
-        let stacks = scopes.iter().flat_map(Scope::samples).filter_map(|(_, sample)| sample.stack);
+        let censuses: Vec<_> = scopes.iter().map(|scope| Census::new(scope, subject.stacks.len())).collect();
+        let stacks = censuses.iter().flat_map(Census::iter).filter_map(|(stack, _)| stack);
         stacks.for_each(|stack| sampled[stack] = true);
         let mut keeps_frameless = true;
         for shape in &query.within {
@@ -85,7 +88,7 @@ impl<'a> Profile<'a> {
         shaping.frameless = shaping.frameless.filter(|_| keeps_frameless);
 
         let (own, inclusive, links) = Default::default();
-        let mut profile = Self { subject, scopes, shaping, own, inclusive, links, scale: 1.0 };
+        let mut profile = Self { subject, scopes, censuses, shaping, own, inclusive, links, scale: 1.0 };
         profile.measure();
         if query.fold_percent > 0.0 {
             profile.fold_below(query.fold_percent);
@@ -152,6 +155,12 @@ impl<'a> Profile<'a> {
                 Some(Kept { sample, index, end: end(&sample, scope.side.unit), in_baseline: side > 0, place })
             })
         })
+    }
+
+    /// One side's samples, summed by the subject's stacks.
+    pub(crate) fn drawn(&self, of_baseline: bool) -> impl Iterator<Item = (Option<StackId>, Drawn)> {
+        let is_kept = |&(stack, _): &(_, Drawn)| self.shaping.place(stack).is_some();
+        self.censuses[usize::from(of_baseline)].iter().filter(is_kept)
     }
 
     /// The callees of `node` that samples pass through.

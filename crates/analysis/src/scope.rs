@@ -1,6 +1,6 @@
 //! Picks samples by process and time.
 
-use perfbridge_trace::{Process, ProcessId, Sample, Table, ThreadId, Trace, Unit};
+use perfbridge_trace::{Process, ProcessId, Sample, StackId, Table, ThreadId, Trace, Unit};
 
 use crate::frame_name::application;
 use crate::subject::{Side, end};
@@ -45,6 +45,40 @@ fn busiest(trace: &Trace) -> Vec<String> {
         None => process.name.clone(),
     };
     processes.into_iter().take(LISTED).map(|(_, process)| label(process)).collect()
+}
+
+/// The samples of one stack.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Drawn {
+    pub(crate) count: u64,
+    /// The sum of their weights, without signs.
+    pub(crate) size: u64,
+}
+
+/// A scope's samples, summed by stack.
+#[derive(Debug)]
+pub(crate) struct Census {
+    stacks: Table<StackId, Drawn>,
+    frameless: Drawn,
+}
+
+impl Census {
+    /// `stacks` is the number that the subject has.
+    pub(crate) fn new(scope: &Scope<'_>, stacks: usize) -> Self {
+        let mut census = Self { stacks: vec![Drawn::default(); stacks].into(), frameless: Drawn::default() };
+        scope.samples().for_each(|(_, sample)| {
+            let drawn = sample.stack.map_or(&mut census.frameless, |stack| &mut census.stacks[stack]);
+            drawn.count += 1;
+            drawn.size = drawn.size.saturating_add(sample.weight.unsigned_abs());
+        });
+        census
+    }
+
+    /// Each stack that has samples.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Option<StackId>, Drawn)> {
+        let stacks = self.stacks.iter().map(|(stack, &drawn)| (Some(stack), drawn));
+        stacks.chain([(None, self.frameless)]).filter(|(_, drawn)| drawn.count > 0)
+    }
 }
 
 /// The part of one side that a query asks for.

@@ -101,10 +101,10 @@ impl Profile<'_> {
         let contents = contents(self.subject);
         let [mut weight, mut broken, mut unnamed, mut frames, mut unnamed_frames] = [0.0; 5];
         let mut samples = 0;
-        self.samples().filter(|kept| kept.in_baseline == of_baseline).for_each(|kept| {
-            let content = kept.sample.stack.map(|stack| contents[stack]).unwrap_or_default();
-            let size = kept.sample.weight.unsigned_abs() as f64;
-            samples += 1;
+        self.drawn(of_baseline).for_each(|(stack, drawn)| {
+            let content = stack.map(|stack| contents[stack]).unwrap_or_default();
+            let size = drawn.size as f64;
+            samples += drawn.count;
             weight += size;
             broken += size * f64::from(content.is_broken);
             unnamed += size * f64::from(content.ends_unnamed);
