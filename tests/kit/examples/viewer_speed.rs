@@ -35,7 +35,7 @@ const SCROLL: &str = "(async () => {
     const grid = document.querySelector('.grid');
     const [gaps, frame] = [[], () => new Promise(requestAnimationFrame)];
     let [last, most, blank] = [await frame(), 0, 0];
-    while (gaps.length < 600) {
+    for (const end = last + 15000; last < end; ) {
         grid.scrollTop += 66;
         const now = await frame();
         gaps.push(now - last);
@@ -45,7 +45,8 @@ const SCROLL: &str = "(async () => {
         if (!grid.querySelector(`[aria-rowindex='${lowest}']`)) blank++;
     }
     gaps.sort((a, b) => a - b);
-    return [grid.ariaRowCount - 1, most, gaps[300].toFixed(1), gaps[570].toFixed(1), `${blank} of 600`].join(' | ');
+    const percentiles = [0.5, 0.95].map((share) => gaps[Math.floor(gaps.length * share)].toFixed(1));
+    return [grid.ariaRowCount - 1, most, ...percentiles, `${blank} of ${gaps.length}`].join(' | ');
 })()";
 
 fn main() {
