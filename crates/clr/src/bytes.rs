@@ -1,6 +1,6 @@
 //! Checked reading of the packed little-endian data that events are made of.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use perfbridge_trace::Guid;
 
@@ -20,16 +20,19 @@ macro_rules! numbers {
 
 impl<'a> Reader<'a> {
     /// A cursor at the start of `bytes`.
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
 
     /// What has not been read.
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }
 
     /// Whether everything has been read.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -69,6 +72,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next GUID.
+    #[inline]
     pub fn guid(&mut self) -> Option<Guid> {
         self.array().map(Guid)
     }
@@ -145,6 +149,16 @@ impl<'a> Utf16<'a> {
         self.0.is_empty()
     }
 
+    /// Adds it to `text`. Names are nearly always ASCII, which needs no decoding.
+    pub(crate) fn append_to(self, text: &mut String) {
+        text.reserve(self.0.len());
+        if self.0.iter().all(|&[low, high]| low.is_ascii() && high == 0) {
+            text.extend(self.0.iter().map(|&[low, _]| char::from(low & 0x7f)));
+        } else {
+            text.extend(self.chars());
+        }
+    }
+
     /// Its characters, with U+FFFD for a lone surrogate.
     pub fn chars(self) -> impl Iterator<Item = char> {
         char::decode_utf16(self.0.iter().map(|&unit| u16::from_le_bytes(unit)))
@@ -154,7 +168,9 @@ impl<'a> Utf16<'a> {
 
 impl fmt::Display for Utf16<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.chars().try_for_each(|c| f.write_char(c))
+        let mut text = String::new();
+        self.append_to(&mut text);
+        f.write_str(&text)
     }
 }
 

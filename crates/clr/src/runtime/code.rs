@@ -1,6 +1,6 @@
 //! The payloads that describe methods and assemblies.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use perfbridge_trace::{IlMapEntry, Module, ModuleKind, PdbIdentity, Tier};
 
@@ -93,11 +93,15 @@ impl<'a> MethodName<'a> {
 
 impl fmt::Display for MethodName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.owner.is_empty() {
-            write!(f, "{}.", self.owner)?;
-        }
-        let parameters = self.signature.chars().skip_while(|&c| c != '(');
-        self.name.chars().chain(parameters).try_for_each(|c| f.write_char(c))
+        let mut text = String::with_capacity(256);
+        self.owner.append_to(&mut text);
+        text.extend((!self.owner.is_empty()).then_some('.'));
+        self.name.append_to(&mut text);
+        let name_end = text.len();
+        self.signature.append_to(&mut text);
+        let parameters = text[name_end..].find('(').map_or(text.len(), |open| name_end + open);
+        text.replace_range(name_end..parameters, "");
+        f.write_str(&text)
     }
 }
 
