@@ -21,15 +21,20 @@ use perfbridge_console as console;
 
 /// Converts, reports on and views profiles from Linux and Windows.
 #[derive(Debug, Parser)]
-#[command(
-    version,
-    max_term_width = 110,
-    after_help = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-above exceeded."
-)]
+#[command(version, propagate_version = true, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
 }
+
+const EXAMPLES: &str = "\
+Examples:
+  converter view shop.trace.zip                     # explore it in the browser
+  converter report shop.trace.zip --top 10          # where the time went
+  converter convert shop.trace.zip -o shop.svg      # a flame graph
+  converter diff before.trace.zip after.trace.zip   # what changed
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-above exceeded.";
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {

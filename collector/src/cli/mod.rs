@@ -16,7 +16,7 @@ use crate::commands::Command;
 
 /// Samples .NET and native processes into a .trace.zip, without restarting or preparing them
 #[derive(Debug, Parser)]
-#[command(name = "collector", version, max_term_width = 110, after_help = EXAMPLES)]
+#[command(name = "collector", version, propagate_version = true, max_term_width = 110, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -35,11 +35,11 @@ impl Cli {
 
 const EXAMPLES: &str = "\
 Examples:
-  sudo ./collector collect samplePerfTrace                  every process, until Ctrl+C
-  sudo ./collector collect shop --pid 4242 --duration 30    one process, for 30 seconds
-  sudo ./collector collect start-up -- dotnet Shop.dll      a command, from start to exit
-  sudo ./collector collect shop --container shop            a container, from its host
-  ./collector view shop.trace.zip                           where the time went
+  sudo collector collect samplePerfTrace                 # every process, until Ctrl+C
+  sudo collector collect shop --pid 4242 --duration 30   # one process, for 30 seconds
+  sudo collector collect start-up -- dotnet Shop.dll     # a command, from start to exit
+  sudo collector collect shop --container shop           # a container, from its host
+  collector view shop.trace.zip                          # where the time went
 
 perfcollect's options, such as -pid and -collectsec, are accepted too.
 Exit status: 0 done, 1 failed, 2 wrong usage.";

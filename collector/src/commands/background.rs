@@ -29,6 +29,8 @@ const MAX_SHOWN: u64 = 1 << 20;
 
 /// End the capture that `start` began, and wait for its archive
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  sudo collector stop shop   # writes shop.trace.zip")]
 pub(crate) struct StopArgs {
     /// The NAME that `start` was given
     name: PathBuf,

@@ -23,6 +23,10 @@ const PAUSE: Duration = Duration::from_millis(50);
 /// Each line is the time (UTC), PID/TID, the event and its fields. With neither --runtime-events nor --provider,
 /// it shows gc, exceptions, contention and requests.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  collector livetrace --process Shop
+  collector livetrace --pid 4242 --runtime-events exceptions
+  collector livetrace --pid 4242 --provider System.Net.Http")]
 pub(crate) struct Args {
     /// Stop after this long [default: at Ctrl+C or SIGTERM, or when the target exits]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

@@ -9,15 +9,25 @@ mod recover;
 mod view;
 
 use anyhow::Result;
+use clap::CommandFactory;
+use perfbridge_console::Reference;
 
-use crate::cli::CaptureArgs;
+use crate::cli::{CaptureArgs, Cli};
 use crate::dotnet::relay;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Sample until Ctrl+C, and write NAME.trace.zip
+    #[command(after_help = "Examples:
+  sudo collector collect shop --process Shop --duration 30
+  sudo collector collect slow --pid 4242 --thread-time --runtime-events gc,contention
+  sudo collector collect spike --container shop --keep-last 60 --stop-on 'cpu>80'
+  sudo collector collect start-up -- dotnet Shop.dll")]
     Collect(CaptureArgs),
     /// Sample in the background, until `stop`
+    #[command(after_help = "Examples:
+  sudo collector start shop --pid 4242
+  sudo collector stop shop")]
     Start(CaptureArgs),
     Stop(background::StopArgs),
     Recover(recover::Args),
@@ -26,9 +36,13 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     Livetrace(livetrace::Args),
     /// Do nothing, for perfcollect's scripts: there is nothing to install
+    #[command(after_help = "Examples:\n  collector install")]
     Install,
     /// Do nothing, for perfcollect's scripts: apps need no variables
+    #[command(after_help = "Examples:\n  collector setenv")]
     Setenv,
+    #[command(flatten)]
+    Reference(Reference),
     #[command(name = relay::COMMAND, hide = true)]
     Relay {
         order: String,
@@ -48,6 +62,7 @@ impl Command {
             Self::Livetrace(args) => livetrace::run(&args),
             Self::Install => needless("the collector is one file, and uses neither perf nor LTTng"),
             Self::Setenv => needless("the collector attaches to apps that were started without any variable"),
+            Self::Reference(reference) => reference.write(Cli::command()),
             Self::Relay { order } => relay::serve(&order),
         }
     }

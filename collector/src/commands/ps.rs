@@ -12,6 +12,9 @@ use crate::{console, dotnet, targets};
 
 /// List the processes in sight, .NET's first
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  sudo collector ps
+  sudo collector ps --json")]
 pub(crate) struct Args {
     /// Print one JSON document
     #[arg(long)]

@@ -11,6 +11,8 @@ use crate::spool::Spool;
 
 /// Finish the archive of a collector that was killed
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  sudo collector recover shop   # makes shop.trace.zip from shop.trace.spool")]
 pub(crate) struct Args {
     /// The NAME that it was given; NAME.trace.spool must lie there
     name: PathBuf,

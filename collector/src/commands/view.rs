@@ -12,6 +12,10 @@ use crate::{console, output};
 
 /// Print where the cost in an archive is, as `converter report` does
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  collector view shop.trace.zip
+  collector view shop.trace.zip --group just-my-code --top 10
+  collector view shop.trace.zip --callers Orders.Total")]
 pub(crate) struct Args {
     /// An archive that the collector wrote, or its NAME
     file: PathBuf,

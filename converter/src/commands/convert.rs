@@ -16,8 +16,8 @@ use crate::{console, open};
 /// Write a capture in another format, or merge several
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  converter convert web.trace.zip                    writes web.perfView.xml.zip
-  converter convert web.trace.zip -o web.svg --process dotnet
+  converter convert shop.trace.zip               # writes shop.perfView.xml.zip
+  converter convert shop.trace.zip -o shop.svg   # a flame graph
   converter convert a.nettrace b.nettrace -o both.speedscope.json
   perf script | converter convert - -o - --format folded")]
 pub(crate) struct Args {

@@ -15,6 +15,10 @@ use crate::selection::SelectionArgs;
 
 /// Print what costs more or less in one capture than in another
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter diff before.trace.zip after.trace.zip
+  converter diff before.trace.zip after.trace.zip --normalize --fail-above 5
+  converter diff windows.etl.zip linux.trace.zip --normalize -o change.svg")]
 pub(crate) struct Args {
     /// The capture from before
     baseline: PathBuf,

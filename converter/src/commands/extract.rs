@@ -16,6 +16,8 @@ use crate::window::Window;
 
 /// Write out the embedded .nettrace files, or an ETL capture's logs, for PerfView's GC and event views
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter extract shop.trace.zip -o events")]
 pub(crate) struct Args {
     /// An archive, or a packed .nettrace or ETL capture
     input: PathBuf,

@@ -11,6 +11,8 @@ mod stats;
 mod view;
 
 use anyhow::Result;
+use clap::CommandFactory;
+use perfbridge_console::Reference;
 
 /// A command's help is the comment on its `Args`.
 #[derive(Debug, clap::Subcommand)]
@@ -24,6 +26,8 @@ pub(crate) enum Command {
     Info(info::Args),
     Extract(extract::Args),
     View(view::Args),
+    #[command(flatten)]
+    Reference(Reference),
 }
 
 impl Command {
@@ -38,6 +42,7 @@ impl Command {
             Self::Info(args) => info::run(args),
             Self::Extract(args) => extract::run(args),
             Self::View(args) => view::run(args),
+            Self::Reference(reference) => reference.write(crate::Cli::command()),
         }
     }
 }

@@ -11,6 +11,10 @@ use crate::selection::SelectionArgs;
 
 /// Print where the cost is: by name, as a call tree, or as one name's callers or callees
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter report shop.trace.zip --group just-my-code
+  converter report shop.trace.zip --callers Orders.Total
+  converter report shop.trace.zip --view thread-time --from 2000 --to 3500 --tree")]
 pub(crate) struct Args {
     /// A capture in any format that the converter reads
     input: PathBuf,

@@ -20,8 +20,8 @@ const HOTTEST: usize = 5;
 /// Print a method's source with the cost beside each line
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  converter source web.trace.zip Orders.Total --source-path ~/src/shop
-  converter source web.trace.zip String.Concat --ms-symbols --source-link")]
+  converter source shop.trace.zip Orders.Total --source-path ~/src/shop
+  converter source shop.trace.zip String.Concat --ms-symbols --source-link")]
 pub(crate) struct Args {
     /// A capture with addresses: an archive, perf.data, ETL or nettrace
     input: PathBuf,

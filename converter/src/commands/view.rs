@@ -13,6 +13,10 @@ use crate::{console, open};
 
 /// Explore a capture in the browser: group, fold, and walk callers and callees
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter view shop.trace.zip --ms-symbols
+  converter view after.trace.zip --baseline before.trace.zip
+  converter view shop.trace.zip --port 8080 --no-open   # behind ssh -L 8080:127.0.0.1:8080")]
 pub(crate) struct Args {
     /// A capture in any format that the converter reads
     input: PathBuf,

@@ -1,11 +1,15 @@
 //! Results on stdout and messages on stderr. Neither a closed pipe nor text from a capture does harm.
 
+mod reference;
+
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
 use perfbridge_trace::terminal::printable;
+
+pub use self::reference::Reference;
 
 /// Gives `write` a buffered stdout. If the reader leaves early, as `head` does, the rest is dropped.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -11,6 +11,9 @@ use crate::{console, targets};
 
 /// Try what a capture needs, and print the cure for what does not work
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  sudo collector doctor                    # this machine
+  sudo collector doctor --container shop   # and that container's processes")]
 pub(crate) struct Args {
     /// Print one JSON document
     #[arg(long)]

@@ -26,6 +26,9 @@ use crate::window::Window;
 
 /// List the runtime's, EventSources' and Windows' events with their fields, in time order
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter events shop.trace.zip --summary
+  converter events shop.trace.zip --match GCStart --where Depth=2")]
 pub(crate) struct Args {
     /// An archive, a .nettrace file or an ETL capture
     input: PathBuf,

@@ -15,6 +15,9 @@ use crate::input::InputArgs;
 
 /// Print what a capture holds: where and when it was made, its views, processes and modules
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter info shop.trace.zip
+  converter info shop.trace.zip --modules   # why a module has no names")]
 pub(crate) struct Args {
     /// A capture in any format that the converter reads
     input: PathBuf,

@@ -28,6 +28,10 @@ const DEFAULT_TOP: usize = 40;
 
 /// Print each process's garbage collections, compilations, exceptions or counters
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  converter stats gc shop.trace.zip
+  converter stats jit shop.trace.zip --match Orders --top 10
+  converter stats counters shop.trace.zip --json")]
 pub(crate) struct Args {
     /// What to print
     kind: Kind,
