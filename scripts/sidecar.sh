@@ -4,10 +4,10 @@
 # Usage: scripts/sidecar.sh CONTAINER [NAME] [OPTIONS...]
 #
 # It writes NAME.trace.zip, by default after the container's name. OPTIONS are those of `collector collect`.
-# PERFBRIDGE_IMAGE names the collector's image; without it, one is built from this repository.
+# PERFBRIDGE_IMAGE names the collector's image; without it, one is built from the collector at hand.
 
 # shellcheck source=scripts/lib/common.sh
-source "$(dirname "$0")/lib/common.sh"
+source "$(dirname "$(readlink -f "$0")")/lib/common.sh"
 
 # Every other capability is dropped.
 GRANTS=(
@@ -19,7 +19,7 @@ GRANTS=(
     "CHOWN         to make the archive yours"
 )
 
-usage() { sed -n '2,7s/^# \{0,1\}//p' "$0"; }
+usage() { sed -n "s|scripts/sidecar.sh|$0|; 2,7s/^# \{0,1\}//p" "$0"; }
 
 case ${1:-} in
 -h | --help) usage && exit ;;
@@ -48,10 +48,11 @@ for option; do
     [[ $option =~ ^(--?pid|--process|--container)(=|$) ]] && target=()
 done
 
-image=${PERFBRIDGE_IMAGE:-perfbridge-collector}
-if [ -z "${PERFBRIDGE_IMAGE:-}" ]; then
+image=${PERFBRIDGE_IMAGE:-}
+if [ -z "$image" ]; then
     [ -e "$ROOT/dist/collector" ] || "$ROOT/scripts/build.sh" collector
-    docker build --quiet --file "$ROOT/docker/Dockerfile" --tag "$image" "$ROOT" >/dev/null
+    # In a package the collector is a link, which Docker would not follow.
+    image=$(tar -chf - -C "$ROOT" docker/Dockerfile dist/collector | docker build --quiet --file docker/Dockerfile -)
 fi
 
 options=(
