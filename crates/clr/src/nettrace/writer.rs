@@ -93,6 +93,10 @@ impl<W: Write> Writer<W> {
         if divides_stream && self.offset - self.last_sequence_point > SEQUENCE_POINT_DISTANCE {
             self.sequence_point(event.time)?;
         }
+        // PerfView looks at who wrote an event only if it is sorted, or the first of its block.
+        if !wrapping.is_sorted && wrapping.writer != self.pending.previous.writer.0 {
+            self.flush()?;
+        }
         let sequence = self.sequences.entry(wrapping.writer).or_default();
         *sequence = sequence.wrapping_add(1);
         let row = Row {
@@ -254,4 +258,33 @@ fn push_varint(out: &mut Vec<u8>, mut value: u64) {
         value >>= 7;
     }
     out.push(value as u8);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Provider;
+
+    #[test]
+    fn within_a_block_the_writer_changes_only_at_a_sorted_event() {
+        let (metadata, activity) = (&EventType::numbered(Provider::Runtime, 3, 1), Guid::default());
+        let event = Event {
+            time: 1,
+            process: None,
+            thread: 1,
+            activity,
+            metadata,
+            payload: &[],
+            pointer_size: 8,
+            stack: &[],
+        };
+        for (is_sorted, blocks) in [(true, 1), (false, 2)] {
+            let mut stream = Writer::new(Vec::new(), &Header::default()).unwrap();
+            for writer in [1, 1, 2, 2] {
+                stream.add(&event, &Wrapping { writer, is_sorted, ..Wrapping::default() }).unwrap();
+            }
+            let bytes = stream.finish().unwrap();
+            assert_eq!(bytes.windows(10).filter(|name| name == b"EventBlock").count(), blocks);
+        }
+    }
 }
