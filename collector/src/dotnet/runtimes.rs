@@ -71,6 +71,11 @@ impl<'a> Runtimes<'a> {
         }
     }
 
+    /// Whether the process's runtime takes stacks of its own, whose frames no walk has met.
+    pub(crate) fn takes_stacks(&self, process: ProcessId) -> bool {
+        self.selection.needs_stacks() && self.met.contains(&process)
+    }
+
     /// The process ended long ago, and its row may go to another.
     pub(crate) fn forget(&mut self, process: ProcessId) {
         self.met.remove(&process);

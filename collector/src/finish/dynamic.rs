@@ -12,7 +12,7 @@ use perfbridge_trace::{Frame, FrameId, ModuleKind, ProcessId, Trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{MAX_NOTES, streams};
-use crate::spool::{self, Restored, Spool, Spooled, Stream, StreamKind};
+use crate::spool::{self, MappedAssembly, Restored, Spool, Spooled, Stream, StreamKind};
 
 /// A stream that was cut off may lack the methods of its last moments, this long.
 const UNFLUSHED: u64 = 250_000_000;
@@ -25,6 +25,7 @@ pub(super) struct DynamicCode {
 struct ProcessCode {
     managed: ManagedCode,
     mapped: MappedCode,
+    assemblies: Vec<MappedAssembly>,
     /// The capture's start on the clock of the process's streams.
     origin: u64,
     /// Every method that existed before some moment has been listed.
@@ -38,7 +39,7 @@ struct ProcessCode {
 impl DynamicCode {
     /// `None` if the spool has no sample, no recorded stream and no trigger.
     pub(super) fn read(spool: &Spool, restored: &mut Restored) -> io::Result<Option<Self>> {
-        let Restored { trace, origin, window, streams, recordings, .. } = restored;
+        let Restored { trace, origin, window, streams, recordings, assemblies, .. } = restored;
         let mut wanted = BTreeMap::<ProcessId, FxHashSet<u64>>::new();
         spool::for_each_sample(spool, window, trace, |trace, sample, frames, shared| {
             let addresses = frames[shared..].iter().filter_map(|raw| unnamed_address(trace, raw));
@@ -69,6 +70,10 @@ impl DynamicCode {
             }
             processes.insert(process, code);
         }
+        for (process, mut mapped) in assemblies.drain(..) {
+            mapped.retain(|&(_, module, _)| trace.modules.get(module).is_some());
+            processes.entry(process).and_modify(|code| code.assemblies = mapped);
+        }
         Ok((!processes.is_empty() || !trace.markers.is_empty()).then_some(Self { processes }))
     }
 
@@ -81,7 +86,12 @@ impl DynamicCode {
         time: u64,
     ) -> FrameId {
         let code = self.processes.entry(process).or_default();
-        let named = code.managed.frame(trace, address, time);
+        let named = code.managed.frame(trace, address, time).or_else(|| {
+            let (range, module, first) =
+                code.assemblies.iter().find(|(range, ..)| range.contains(&address))?;
+            let address = first.wrapping_add(address - range.start);
+            Some(trace.frames.intern(Frame::Address { module: *module, address }))
+        });
         code.frames.0 += 1;
         code.frames.1 += u64::from(named.is_none());
         named.unwrap_or_else(|| trace.frames.intern(Frame::Unmapped))

@@ -270,6 +270,7 @@ impl Session<'_> {
             reason.into_iter().chain(self.launched.as_mut().map(Launched::outcome)).collect();
         notes.extend(self.sampler.notes(quality.lost_samples));
         notes.extend(facts::quality_notes(quality, self.args.sampling.plan()));
+        notes.extend(self.polling.as_ref().map(|_| polling::NOTE.to_owned()));
         notes.extend(self.recorder.runtimes.note());
         notes.extend(self.recorder.alarm.is_waiting().then(|| "No trigger fired.".to_owned()));
         let alive = self.recorder.replay.live_pids();

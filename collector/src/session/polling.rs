@@ -5,6 +5,9 @@ use crate::dotnet::Census;
 use crate::machine::proc;
 use crate::targets::{Running, Target};
 
+pub(super) const NOTE: &str = "The runtime took these samples: they count every managed thread, running or \
+                               waiting, and fall only where the runtime could stop it.";
+
 #[derive(Default)]
 pub(super) struct Polling {
     pub(super) census: Census,

@@ -222,7 +222,11 @@ impl<'a> Recorder<'a> {
             Change::Process(id) => {
                 let process = &replay.trace.processes[id];
                 self.journal.add(&Entry::Process(id, process.clone()));
+                let has_ended = process.end.is_some();
                 self.denials.note(process).into_iter().for_each(|note| self.note(note));
+                if has_ended && self.runtimes.takes_stacks(id) {
+                    self.journal.add(&Entry::Assemblies(id, self.replay.assemblies(id, &mut self.machine)));
+                }
             }
             Change::Thread(id) => self.journal.add(&Entry::Thread(id, replay.trace.threads[id].clone())),
             Change::ModuleOpened(id, file) => self.machine.files.add_binary(&replay.trace.modules[id], file),

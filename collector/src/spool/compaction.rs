@@ -39,7 +39,7 @@ pub(super) fn compact(spool: &Spool, horizon: u64, gone: &FxHashSet<ProcessId>) 
                 exists && !gone.contains(&stream.process) && kept_streams.insert(stream.file.clone())
             }
             Entry::Recording(file, _) => kept_streams.contains(file),
-            Entry::Unheard(process, _) => !gone.contains(process),
+            Entry::Unheard(process, _) | Entry::Assemblies(process, _) => !gone.contains(process),
             _ => true,
         };
         if is_needed {

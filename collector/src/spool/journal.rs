@@ -1,11 +1,13 @@
 //! Everything about a capture but its samples, as a log of additions to its tables.
 
 use std::io;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use perfbridge_clr::Topic;
 use perfbridge_trace::{
-    Capture, Frame, Id, Marker, Module, Process, ProcessId, Quality, Table, Thread, ThreadId, Trace, View,
+    Capture, Frame, Id, Marker, Module, ModuleId, Process, ProcessId, Quality, Table, Thread, ThreadId,
+    Trace, View,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -41,11 +43,16 @@ pub(crate) enum Entry {
     Stream(Stream),
     /// The archive is to hold the stream in this file, and what it says of these topics.
     Recording(String, Vec<Topic>),
+    /// For a process that ended, perhaps too suddenly for a rundown.
+    Assemblies(ProcessId, Vec<MappedAssembly>),
     /// One second's. No other entry refers to them, so old ones can be dropped.
     Readings(Vec<Reading>),
     /// Why some of the process's generated code may have no names. It is told only if that came to pass.
     Unheard(ProcessId, String),
 }
+
+/// Addresses in a process, the module that lies there, and the address within that of the first.
+pub(crate) type MappedAssembly = (Range<u64>, ModuleId, u64);
 
 /// A file in the spool that says what one process's generated code is, or holds its events.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,6 +137,7 @@ pub(crate) struct Restored {
     pub(crate) streams: Vec<Stream>,
     /// By the stream's file.
     pub(crate) recordings: FxHashMap<String, Vec<Topic>>,
+    pub(crate) assemblies: Vec<(ProcessId, Vec<MappedAssembly>)>,
     pub(crate) unheard: Vec<(ProcessId, String)>,
     readings: Vec<Reading>,
     progress: Vec<(u64, Quality)>,
@@ -175,6 +183,7 @@ impl Restored {
             Entry::Frames(frames) => frames.into_iter().for_each(|frame| _ = trace.frames.intern(frame)),
             Entry::Stream(stream) => self.streams.push(stream),
             Entry::Recording(file, topics) => _ = self.recordings.insert(file, topics),
+            Entry::Assemblies(process, mapped) => self.assemblies.push((process, mapped)),
             Entry::Readings(readings) => self.readings.extend(readings),
             Entry::Unheard(process, reason) => self.unheard.push((process, reason)),
         }

@@ -21,7 +21,7 @@ use nix::sys::statvfs::fstatvfs;
 use perfbridge_trace::{Id, ProcessId};
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::journal::{Entry, Journal, Restored, Stream, StreamKind};
+pub(crate) use self::journal::{Entry, Journal, MappedAssembly, Restored, Stream, StreamKind};
 pub(crate) use self::names::{NameWriter, restore_names};
 pub(crate) use self::samples::{SampleLog, Spooled, for_each_sample};
 pub(crate) use self::segments::Segments;

@@ -54,6 +54,7 @@ impl Restored {
             renumber(&mut thread.process) && shift(&mut thread.start, &mut thread.end)
         });
         self.streams.retain_mut(|stream| renumber(&mut stream.process));
+        self.assemblies.retain_mut(|(process, _)| renumber(process));
         self.unheard.retain_mut(|(process, _)| renumber(process));
         // Only a trigger has a marker yet, and it is kept however late it was heard of.
         trace.markers.retain_mut(|marker| {

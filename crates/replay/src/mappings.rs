@@ -16,6 +16,10 @@ impl Mappings {
         mapping.range.contains(&address).then_some(mapping)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Mapping> {
+        self.by_start.values()
+    }
+
     /// Whether `new` would put different code at an address that is already mapped.
     pub(crate) fn would_replace(&self, new: &Mapping) -> bool {
         let bias = |mapping: &Mapping| mapping.range.start.wrapping_sub(mapping.file_offset);

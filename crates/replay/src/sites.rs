@@ -138,15 +138,32 @@ impl Explorer<'_> {
         self.space.sites.insert(address, site);
     }
 
+    /// Each mapping of an assembly, with its module and the address within that at which the mapping starts.
+    pub(crate) fn assemblies(&mut self) -> Vec<(Range<u64>, ModuleId, u64)> {
+        let mappings = Arc::clone(&self.space.mappings);
+        let place = |mapping: &Mapping| {
+            // Its first and last pages are shared with other sections.
+            let half = (mapping.range.end - mapping.range.start) / 2;
+            let middle = (self.open(mapping)?, mapping.file_offset.checked_add(half)?);
+            let (module, relative) =
+                self.images.locate(middle, self.architecture, self.trace, self.changes)?;
+            Some((mapping.range.clone(), module.id, relative.wrapping_sub(half)))
+        };
+        mappings.iter().filter(|mapping| mapping.file_path().ends_with(".dll")).filter_map(place).collect()
+    }
+
+    fn open(&mut self, mapping: &Mapping) -> Option<FileId> {
+        *self.space.files.entry((Arc::clone(&mapping.path), mapping.inode)).or_insert_with(|| {
+            let (key, file) = self.machine.open(self.pid, mapping)?;
+            self.images.add(key, file, mapping)
+        })
+    }
+
     fn site_in_file(&mut self, mapping: &Mapping, address: CodeAddress) -> Option<Site<SiteFrame>> {
         if mapping.is_generated() {
             return None;
         }
-        let file =
-            (*self.space.files.entry((Arc::clone(&mapping.path), mapping.inode)).or_insert_with(|| {
-                let (key, file) = self.machine.open(self.pid, mapping)?;
-                self.images.add(key, file, mapping)
-            }))?;
+        let file = self.open(mapping)?;
         let file_offset = (address.for_lookup() - mapping.range.start).checked_add(mapping.file_offset)?;
         let (module, relative) =
             self.images.locate((file, file_offset), self.architecture, self.trace, self.changes)?;

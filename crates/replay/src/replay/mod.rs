@@ -17,7 +17,7 @@ use self::samples::Queued;
 use crate::images::Images;
 use crate::process::LiveProcess;
 use crate::rows::SpareRows;
-use crate::sites::SiteFrame;
+use crate::sites::{Explorer, SiteFrame};
 use crate::{Machine, Mapping, Record, RecordKind, Task};
 
 /// What is the same for every record.
@@ -156,6 +156,21 @@ impl Replay {
     /// Whether callers were found in code that neither a file nor a reported method explains.
     pub fn has_unexplained_code(&mut self, process: ProcessId) -> bool {
         self.live(process).is_some_and(|live| live.space.has_unexplained_code)
+    }
+
+    /// Where the process has its assemblies' precompiled code: the addresses, the module, and the address within
+    /// that of the first. It may just have ended.
+    pub fn assemblies(
+        &mut self,
+        process: ProcessId,
+        machine: &mut dyn Machine,
+    ) -> Vec<(Range<u64>, ModuleId, u64)> {
+        let Some((&pid, live)) = self.processes.iter_mut().find(|(_, live)| live.row == Some(process)) else {
+            return Vec::new();
+        };
+        let Self { images, trace, changes, .. } = self;
+        let architecture = self.settings.architecture;
+        Explorer { pid, architecture, space: &mut live.space, images, trace, changes, machine }.assemblies()
     }
 
     fn live(&mut self, process: ProcessId) -> Option<&mut LiveProcess> {
