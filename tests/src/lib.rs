@@ -7,6 +7,7 @@
 mod chains;
 mod collecting;
 mod docker;
+mod events;
 mod native;
 mod profile;
 mod programs;
@@ -16,6 +17,7 @@ mod workload;
 pub use chains::{Chains, MIX_STEPS, STORE_STEPS};
 pub use collecting::{Collecting, Ended, signal, wait_until};
 pub use docker::{Container, Docker, docker, shared_folder, volume};
+pub use events::{attached_events, inclusive_in_attachment};
 pub use native::{compile_ledger, ledger};
 pub use profile::{Profile, Stack};
 pub use programs::{collector, collector_path, converter, converter_path, run};

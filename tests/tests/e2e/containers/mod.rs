@@ -5,6 +5,7 @@ mod hostile;
 mod kubernetes;
 mod packaging;
 mod placements;
+mod runtime;
 mod situations;
 mod waiting;
 

@@ -1,0 +1,182 @@
+//! `--runtime-events`, `--provider` and `livetrace` agree with what the runtime counted itself.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+use perfbridge_testkit::dotnet::App;
+use perfbridge_testkit::{Running, require, root};
+use perfbridge_tests::{
+    Collecting, Profile, attached_events, collector, inclusive_in_attachment, run, signal, wait_until,
+};
+use perfbridge_trace::{MarkerKind, Trace, ViewKind};
+
+const WORKLOADS: &str = "gc,alloc,exceptions,contention,events";
+const FLAGS: [&str; 4] =
+    ["--runtime-events", "gc,jit,alloc,exceptions,contention", "--provider", "Busy-Orders"];
+
+#[track_caller]
+fn expect_within(percent: f64, found: f64, expected: f64) {
+    assert!((found / expected - 1.0).abs() * 100.0 <= percent, "{found} is not {expected} ± {percent}%");
+}
+
+fn expect_known_answers(archive: &Path, answers: &str) {
+    let answers: serde_json::Value = serde_json::from_str(answers).unwrap();
+    let answer = |name: &str| answers[name].as_f64().unwrap();
+    let [alloc, thrown, contention] = [ViewKind::Alloc, ViewKind::Exceptions, ViewKind::Contention]
+        .map(|view| Profile::read_view(archive, &view));
+    let weight = |profile: &Profile, method: &str, leaf: &str| -> f64 {
+        let right =
+            profile.stacks.iter().filter(|stack| stack.has(method) && stack.names.last().unwrap() == leaf);
+        right.map(|stack| stack.weight).sum()
+    };
+    let made = [
+        ("MakeInvoices", "Busy.Invoice"),
+        ("MakeBuffers", "System.Byte[]"),
+        ("MakeLargeTables", "System.Double[]"),
+    ];
+    for (method, kind) in made {
+        expect_within(10.0, weight(&alloc, &format!("Busy!Busy.Memory.{method}()"), kind), answer(method));
+    }
+    assert_eq!(weight(&thrown, "Faults.Reserve", "Busy.OutOfStockException"), 120.0);
+    assert_eq!(weight(&thrown, "Faults.Validate", "System.InvalidOperationException"), 30.0);
+    expect_within(10.0, contention.inclusive("Locks.WaitForTill"), answer("waited-ns") / 1e6);
+    Profile::expect_share(&alloc.stacks, 100.0, |stack| !stack.has("!?"));
+
+    let trace = &alloc.trace;
+    let numbers = answer("first-gc") as u32..(answer("first-gc") + answer("gen0")) as u32;
+    for generation in 0..3 {
+        let counted = trace.markers.iter().filter(|marker| {
+            matches!(&marker.kind, MarkerKind::Gc(gc) if numbers.contains(&gc.number) && gc.generation >= generation)
+        });
+        assert_eq!(counted.count() as f64, answer(&format!("gen{generation}")), "generation {generation}");
+    }
+    let compiled = trace.markers.iter().filter(|marker| {
+        matches!(&marker.kind, MarkerKind::Jit { method, .. } if method == "Busy!Busy.Faults.ThrowAll()")
+    });
+    assert_eq!(compiled.count(), 1);
+    assert_eq!(trace.captures[Trace::only_capture()].quality.lost_events, 0);
+
+    // The views share their threads with the CPU samples.
+    let main_thread =
+        Profile::read(archive).stacks.into_iter().find(|stack| stack.has("Memory.Collect")).unwrap();
+    assert!(thrown.stacks.iter().all(|stack| stack.thread == main_thread.thread));
+
+    let mut placed = Vec::new();
+    attached_events(trace, |_, event| placed.extend(event.fields().number("price")));
+    assert_eq!(placed, [9.5, 19.0, 28.5]);
+    assert_eq!(inclusive_in_attachment(trace, &ViewKind::Exceptions, "Busy!Busy.Faults.Reserve"), 120);
+}
+
+#[test]
+fn an_attached_process_gives_its_own_answers() {
+    require!(root());
+    // One that is killed writes no rundown.
+    for (major, is_killed) in [(8, false), (10, false), (10, true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut app =
+            Running::ready(&mut require!(App::build("Busy", major)).command([WORKLOADS, "--gated"]));
+        let pid = app.pid().to_string();
+        let collecting =
+            Collecting::start(collector(folder.path()).args(["collect", "a", "--pid", &pid]).args(FLAGS));
+        app.send("go");
+        let answers = app.line();
+        if is_killed {
+            let recording = folder.path().join("a.trace.spool/0.3.nettrace");
+            let last_event: Vec<_> = "Packed".encode_utf16().flat_map(u16::to_le_bytes).collect();
+            wait_until("the events have arrived", || {
+                std::fs::read(&recording).unwrap().windows(last_event.len()).any(|bytes| bytes == last_event)
+            });
+            signal(app.pid(), Signal::SIGKILL);
+            collecting.wait().expect_success();
+        } else {
+            collecting.stop();
+        }
+        expect_known_answers(&folder.path().join("a.trace.zip"), &answers);
+    }
+}
+
+#[test]
+fn a_launched_process_gives_its_own_answers() {
+    require!(root());
+    for major in [8, 10] {
+        let (folder, app) = (tempfile::tempdir().unwrap(), require!(App::build("Busy", major)));
+        let mut command = collector(folder.path());
+        command.args(["collect", "a"]).args(FLAGS).arg("--").args([app.host, app.dll]).arg(WORKLOADS);
+        let ended = run(&mut command).expect_success();
+        expect_known_answers(&folder.path().join("a.trace.zip"), ended.stdout.lines().last().unwrap());
+    }
+}
+
+#[test]
+fn a_command_that_may_outlive_its_capture_is_heard_through_its_socket() {
+    require!(root());
+    let (folder, app) = (tempfile::tempdir().unwrap(), require!(App::build("Busy", 10)));
+    let mut command = collector(folder.path());
+    command.args(["collect", "a", "--duration", "100", "--runtime-events", "jit,counters", "--provider"]);
+    command
+        .args(["Busy-Orders:0:1:EventCounterIntervalSec=1", "--"])
+        .args([app.host, app.dll])
+        .arg("counters,counters");
+    run(&mut command).expect_success();
+    let trace = Profile::read(folder.path().join("a.trace.zip")).trace;
+    let last_value =
+        |name| trace.counters.iter().find(|counter| counter.name == name).unwrap().points.last().unwrap().1;
+    assert_eq!(last_value("Busy-Orders/stock"), 42.0);
+    assert!(last_value("System.Runtime/assembly-count") > 1.0);
+    let is_main =
+        |kind: &MarkerKind| matches!(kind, MarkerKind::Jit { method, .. } if method.contains("Program.Main"));
+    assert!(trace.markers.iter().any(|marker| is_main(&marker.kind)));
+}
+
+/// Starts `livetrace`, and returns it with the reader of its messages once it listens.
+fn livetrace(pid: u32, output: Stdio) -> (std::process::Child, tempfile::NamedTempFile) {
+    let messages = tempfile::NamedTempFile::new().unwrap();
+    let mut command = collector(Path::new("/"));
+    command.args([
+        "livetrace",
+        "--provider",
+        "Night-Flood",
+        "--runtime-events",
+        "exceptions",
+        "--pid",
+        &pid.to_string(),
+    ]);
+    let child = command.stdout(output).stderr(messages.reopen().unwrap()).spawn().unwrap();
+    wait_until("it listens", || std::fs::read_to_string(&messages).unwrap().contains("Listening to"));
+    (child, messages)
+}
+
+#[test]
+fn livetrace_prints_events_while_their_process_runs() {
+    let mut app = Running::ready(&mut require!(App::build("Night", 10)).command([""; 0]));
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let (mut child, _) = livetrace(app.pid(), output.reopen().unwrap().into());
+    app.send("throw no \x1b[2J answer");
+    let printed = || std::fs::read_to_string(&output).unwrap();
+    wait_until("the exception is printed", || printed().contains("answer"));
+    let line = printed();
+    assert!(
+        line.contains(&format!("Z {0}/{0} ", app.pid())) && line.contains("System.TimeoutException"),
+        "{line}"
+    );
+    assert!(!line.contains('\x1b'));
+    assert!(app.finish().success());
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_pager_that_stops_reading_holds_nobody_up_and_misses_no_event_uncounted() {
+    const EVENTS: usize = 40_000;
+    let mut app = Running::ready(&mut require!(App::build("Night", 10)).command([""; 0]));
+    let (child, messages) = livetrace(app.pid(), Stdio::piped());
+    app.send(&format!("flood {EVENTS}"));
+    assert!(app.finish().success());
+    let printed = child.wait_with_output().unwrap().stdout.iter().filter(|&&byte| byte == b'\n').count();
+    let messages = std::fs::read_to_string(&messages).unwrap();
+    let counts = messages
+        .lines()
+        .filter_map(|line| line.strip_prefix("warning: ")?.split(' ').next()?.parse::<usize>().ok());
+    let dropped: usize = counts.sum();
+    assert!(dropped > 0 && printed + dropped == EVENTS, "{printed} printed:\n{messages}");
+}
