@@ -20,8 +20,11 @@ const WORTH_A_LOOK: u64 = 20_000_000;
 /// Waits this long all get a look, while only the longest few of the others do.
 const LONG: u64 = 300_000_000;
 
-/// How many threads are looked at in one tick, at some 100 µs each: all told, and for waits that are not long.
-const MAX_LOOKS: (usize, usize) = (256, 4);
+/// How many waits that are not long get a look in one tick.
+const SHORTER_LOOKS: usize = 4;
+
+/// Records pile up meanwhile, so after this long the remaining looks are left to the next tick.
+const TIME_FOR_LOOKS: u64 = 25_000_000;
 
 pub(super) struct Waiting {
     pub(super) threads: ThreadTime,
@@ -78,8 +81,9 @@ impl Waiting {
         let age = |wait: &Unexplained| wait.age.unwrap_or(u64::MAX);
         let mut waits: Vec<_> = self.threads.unexplained().filter(|wait| age(wait) >= WORTH_A_LOOK).collect();
         waits.sort_by_key(|wait| Reverse(age(wait)));
-        waits.truncate(MAX_LOOKS.0.min(waits.partition_point(|wait| age(wait) >= LONG) + MAX_LOOKS.1));
-        for Unexplained { thread, task, .. } in waits {
+        waits.truncate(waits.partition_point(|wait| age(wait) >= LONG) + SHORTER_LOOKS);
+        let (clock, deadline) = (self.clock, self.clock.now() + TIME_FOR_LOOKS);
+        for Unexplained { thread, task, .. } in waits.into_iter().take_while(|_| clock.now() < deadline) {
             let start = replay.since_start(self.clock.now());
             let seen = sleepers::look_at(task);
             let during = start..replay.since_start(self.clock.now());

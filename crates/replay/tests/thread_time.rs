@@ -118,6 +118,20 @@ fn a_thread_whose_departure_was_lost_does_not_run_for_ever() {
 }
 
 #[test]
+fn steady_losses_cost_a_sleeper_neither_its_stack_nor_more_samples() {
+    let mut scene = Scene::new();
+    scene.sight(MS, "before");
+    for time in (10..=5000).step_by(10) {
+        scene.record(time * MS - 1, RecordKind::Lost(1));
+        scene.threads.advance(time * MS);
+        assert_eq!(scene.threads.unexplained().count(), usize::from(time == 5000));
+    }
+    assert_eq!(scene.threads.take_spans().len(), 5);
+    scene.sight(5010 * MS, "after");
+    scene.expect(6000 * MS, &[("after;BLOCKED_TIME", 1000)]);
+}
+
+#[test]
 fn a_thread_has_no_time_after_its_exit() {
     let mut scene = Scene::new();
     scene.record(10 * MS, RecordKind::Switch(Switch::Preempted));

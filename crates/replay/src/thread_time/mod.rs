@@ -20,6 +20,9 @@ use crate::{Machine, RawFrame, Record, RecordKind, Replay, Switch, Task, Walked}
 /// No sample stands for more than about this, so that a range of time has its share of a long wait.
 const SLICE: u64 = 1_000_000_000;
 
+/// After a gap, a thread may sleep somewhere else. Looking at them all is costly, so it is done this rarely.
+const RECHECK_INTERVAL: u64 = 5 * SLICE;
+
 /// Some of one thread's time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -77,6 +80,9 @@ pub struct ThreadTime {
     /// The timelines have come this far.
     now: u64,
     next_slice: u64,
+    /// Whether there was a gap since the blocked threads were last found afresh, and when that was.
+    doubts_sleepers: bool,
+    rechecked: u64,
 }
 
 impl ThreadTime {
@@ -91,6 +97,8 @@ impl ThreadTime {
             output: Output::new(leaves.map(|leaf| trace.label(leaf).into())),
             now: 0,
             next_slice: SLICE,
+            doubts_sleepers: false,
+            rechecked: 0,
         }
     }
 
@@ -193,9 +201,16 @@ impl ThreadTime {
     pub fn advance(&mut self, time: u64) {
         while let Some(gap) = self.gaps.pop_front_if(|&mut gap| gap < time) {
             self.take_steps(gap);
-            self.timelines.values_mut().for_each(|timeline| timeline.lose_track(gap, &mut self.output));
+            let awake = self.timelines.values_mut().filter(|timeline| !timeline.is_blocked());
+            awake.for_each(|timeline| timeline.lose_track(gap, &mut self.output));
+            self.doubts_sleepers = true;
         }
         self.take_steps(time);
+        if self.doubts_sleepers && self.now - self.rechecked >= RECHECK_INTERVAL {
+            (self.doubts_sleepers, self.rechecked) = (false, self.now);
+            let asleep = self.timelines.values_mut().filter(|timeline| timeline.is_blocked());
+            asleep.for_each(|timeline| timeline.lose_track(self.now, &mut self.output));
+        }
         if self.now >= self.next_slice {
             self.next_slice = (self.now + 1).next_multiple_of(SLICE);
             self.timelines.retain(|_, timeline| timeline.slice(self.now, &mut self.output));

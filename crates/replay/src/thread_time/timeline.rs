@@ -87,6 +87,10 @@ impl Timeline {
         })
     }
 
+    pub(super) fn is_blocked(&self) -> bool {
+        self.stretch.state == State::Blocked
+    }
+
     pub(super) fn lose_track(&mut self, time: u64, output: &mut Output) {
         self.leaving = None;
         self.begin(Stretch::new(time, None), output);
