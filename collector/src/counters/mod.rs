@@ -7,6 +7,7 @@ mod reading;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use perfbridge_trace::ProcessId;
 use rustc_hash::FxHashMap;
@@ -24,9 +25,17 @@ pub(crate) struct Counters {
     cgroups: Cgroups,
     /// From the capture's start.
     next_time: u64,
+    /// How often memory is sorted by kind even if it has not changed, and when that last was.
+    sort_interval: Option<Duration>,
+    sorted: u64,
 }
 
 impl Counters {
+    /// If only the last `window` is kept, it needs an early reading of memory by kind wherever it falls.
+    pub(crate) fn new(window: Option<Duration>) -> Self {
+        Self { sort_interval: window.map(|window| window / 3), ..Self::default() }
+    }
+
     pub(crate) fn is_due(&self, time: u64) -> bool {
         time >= self.next_time
     }
@@ -38,11 +47,16 @@ impl Counters {
         targets: impl Iterator<Item = (ProcessId, u32)>,
         is_last: bool,
     ) -> Vec<Reading> {
+        let unsorted_for = Duration::from_nanos(time.saturating_sub(self.sorted));
+        let must_sort = is_last || self.sort_interval.is_some_and(|interval| unsorted_for >= interval);
+        if must_sort {
+            self.sorted = time;
+        }
         let mut known = std::mem::take(&mut self.processes);
         let mut readings = Vec::new();
         for (process, pid) in targets {
             let mut watched = known.remove(&process).unwrap_or_else(|| Watched::open(pid, &mut self.cgroups));
-            let values = watched.as_mut().and_then(|watched| watched.read(time, is_last));
+            let values = watched.as_mut().and_then(|watched| watched.read(time, must_sort));
             readings.extend(values.map(|values| Reading { process, time, values }));
             self.processes.insert(process, watched);
         }

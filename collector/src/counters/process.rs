@@ -47,7 +47,7 @@ impl Watched {
     }
 
     /// `None` once it has exited.
-    pub(super) fn read(&mut self, time: u64, is_last: bool) -> Option<Vec<(Measure, f64)>> {
+    pub(super) fn read(&mut self, time: u64, must_sort: bool) -> Option<Vec<(Measure, f64)>> {
         let stat = parse::<Stat>(&self.stat)?;
         let pages = parse::<StatM>(&self.statm).filter(|pages| pages.size > 0)?;
         let resident = pages.resident * procfs::page_size();
@@ -66,7 +66,7 @@ impl Watched {
         ];
         let mut values: Vec<_> =
             values.into_iter().filter_map(|(measure, value)| Some((measure, value?))).collect();
-        if is_last || resident.abs_diff(self.sorted_at) > self.sorted_at / NOTABLE_CHANGE {
+        if must_sort || resident.abs_diff(self.sorted_at) > self.sorted_at / NOTABLE_CHANGE {
             self.sorted_at = resident;
             let kinds = mappings::resident_by_kind(self.pid).into_iter().flatten();
             values.extend(kinds.map(|(kind, bytes)| (Measure::Mapped(kind), bytes as f64)));

@@ -56,6 +56,7 @@ impl<'a> Recorder<'a> {
             replay,
             runtimes: Runtimes::new(spool, args),
             sweeper: flight.as_ref().map(|flight| Sweeper::new(spool, flight)),
+            counters: Counters::new(flight.as_ref().map(|flight| flight.window)),
             alarm: Alarm::new(flight),
             origin: 0,
             samples: SampleLog::create(spool)?,
@@ -63,7 +64,6 @@ impl<'a> Recorder<'a> {
             journal,
             naming: Naming::start(spool, Arc::clone(&machine.files))?,
             denials: Denials::default(),
-            counters: Counters::default(),
             machine,
         })
     }
