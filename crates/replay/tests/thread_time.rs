@@ -96,6 +96,15 @@ fn frequent_short_waits_do_not_take_the_time_of_rare_long_ones() {
 }
 
 #[test]
+fn the_start_of_a_long_wait_does_not_stand_for_short_ones() {
+    let mut scene = Scene::new();
+    scene.wait(100 * MS, 200 * MS, None);
+    scene.wait(900 * MS, 1900 * MS, Some("long"));
+    scene.threads.advance(1000 * MS);
+    scene.expect(2000 * MS, &[("BLOCKED_TIME", 100), ("long;BLOCKED_TIME", 1000), ("CPU_TIME", 900)]);
+}
+
+#[test]
 fn a_sighting_holds_only_for_a_wait_that_outlasts_it() {
     let mut scene = Scene::new();
     scene.sight(50 * MS, "first");

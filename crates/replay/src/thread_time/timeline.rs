@@ -102,7 +102,7 @@ impl Timeline {
         let may_get_stack = self.unexplained(now).is_some()
             || self.sighting.as_ref().is_some_and(|(during, _)| during.end > now);
         if !is_gone && !may_get_stack {
-            self.charge(now, output);
+            self.charge(now, false, output);
         }
         self.ledger.settle(if is_gone { u64::MAX } else { now }, output);
         !is_gone
@@ -112,7 +112,7 @@ impl Timeline {
     pub(super) fn end(mut self, time: Option<u64>, output: &mut Output) {
         if let Some(time) = time {
             self.was_running();
-            self.charge(time, output);
+            self.charge(time, true, output);
         }
         self.ledger.settle(u64::MAX, output);
     }
@@ -120,7 +120,7 @@ impl Timeline {
     /// The capture ended at `time`, and the thread lives on.
     pub(super) fn cut_off(mut self, time: u64, output: &mut Output) {
         if self.sighting_until(time) != Some(&Sighting::Gone) {
-            self.charge(time, output);
+            self.charge(time, false, output);
         }
         self.ledger.settle(u64::MAX, output);
     }
@@ -133,7 +133,7 @@ impl Timeline {
     }
 
     fn begin(&mut self, next: Stretch, output: &mut Output) {
-        self.charge(next.began, output);
+        self.charge(next.began, next.is_known, output);
         self.stretch = next;
     }
 
@@ -143,7 +143,8 @@ impl Timeline {
         (self.stretch.began <= during.start && during.end <= time).then_some(sighting)
     }
 
-    fn charge(&mut self, until: u64, output: &mut Output) {
+    /// `is_over` says that the stretch ends at `until`. Before then, its class is not known.
+    fn charge(&mut self, until: u64, is_over: bool, output: &mut Output) {
         let from = self.stretch.charged;
         let length = until.saturating_sub(from);
         self.stretch.charged += length;
@@ -158,7 +159,8 @@ impl Timeline {
             _ => {}
         }
         let Stretch { state, began, is_sampled, ref stack, .. } = self.stretch;
-        if !is_sampled || (from > began && stack.is_some()) {
+        let is_whole = is_over && from == began;
+        if !is_sampled || (!is_whole && stack.is_some()) {
             return output.add(self.ledger.thread, state, from, length, stack.as_deref().unwrap_or_default());
         }
         let class = Class::of_wait(state, until.saturating_sub(began));
