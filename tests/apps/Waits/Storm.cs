@@ -23,9 +23,13 @@ static unsafe class Storm
         return () =>
         {
             long time = Stopwatch.GetTimestamp();
-            Trade(partners);
+            do
+            {
+                Trade(partners);
+                Account.Add("Switches", 2 * Trades);
+            }
+            while (naps && Stopwatch.GetElapsedTime(time).TotalMilliseconds < 400);
             time = Account.Charge(nameof(Trade), time);
-            Account.Add("Switches", 2 * Trades);
             if (!naps) return;
             Nap();
             Account.Charge(nameof(Nap), time);
@@ -60,6 +64,7 @@ static unsafe class Storm
         }
     }
 
+    /// <summary>Far longer than a trade takes even when other load starves the partner.</summary>
     [MethodImpl(Places.Kept)]
-    static void Nap() => Thread.Sleep(200);
+    static void Nap() => Thread.Sleep(700);
 }

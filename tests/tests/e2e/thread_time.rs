@@ -133,7 +133,7 @@ fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
     require!(root());
     // The lower frequency leaves most switches without a stack even where other load slows the storm.
     for frequency in ["1000", "100"] {
-        let (storm, folder) = (require!(on_one_cpu(["storm", "2.5"])), tempfile::tempdir().unwrap());
+        let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
         let mut command = Command::new(require!(program("unshare")));
         command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#"yes >/dev/null & "$@""#, "sh"]);
         command.arg(collector_path()).args([
@@ -152,18 +152,23 @@ fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
         let profile = thread_time(&archive);
         expect_whole_lives(&profile);
         assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
-        for method in ["Nap", "Trade"] {
-            let is_timed =
-                |stack: &&Stack| stack.has_chain(&["Program.Run(", "", &format!("Storm.{method}(")]);
-            let seen = profile.stacks.iter().filter(is_timed).map(|stack| stack.weight).sum();
-            expect_near(method, seen, clocks[method], 15.0);
-        }
+        let start = profile.stacks.iter().find(|stack| stack.has("Program.Run(")).unwrap().time;
+        let timed = |is_wanted: fn(&Stack) -> bool| -> f64 {
+            let stacks = profile.main_thread().filter(|stack| stack.time >= start && is_wanted(stack));
+            stacks.map(|stack| stack.weight).sum()
+        };
+        expect_near("Nap", timed(|stack| stack.has("Storm.Nap(")), clocks["Nap"], 5.0);
+        // Where other load holds up a single trade, no wait of that length was sampled, and it has no stack.
+        let trade = timed(|stack| stack.has("Storm.Trade("));
+        let without_stack = timed(|stack| stack.names.len() == 1);
+        expect_near("Trade", trade + without_stack, clocks["Trade"], 15.0);
+        assert!(trade > without_stack, "{trade} ms in Trade, and {without_stack} ms without a stack");
         let seconds = profile.trace.captures[Trace::only_capture()].duration as f64 / 1e9;
         assert!((archive.metadata().unwrap().len() as f64) < 2e6 * seconds);
         if frequency == "100" {
             ended.expect_said(&["1 switch in "]);
         }
-        if clocks["Switches"] / clocks["Run"] > 30.0 {
+        if clocks["Switches"] / clocks["Trade"] > 40.0 {
             ended.expect_said(&["from threads to CPUs"]);
         }
     }
