@@ -10,6 +10,7 @@ use perfbridge_replay::Replay;
 use perfbridge_trace::ProcessId;
 
 use super::relay::{Relay, Request};
+use crate::console;
 use crate::machine::proc;
 use crate::spool::{self, Entry, Journal, Spool, Stream, StreamKind};
 use crate::tail::Tail;
@@ -25,6 +26,8 @@ pub(super) struct Runtime {
     /// Every method compiled so far has been heard of.
     pub(super) is_known: bool,
     pub(super) lost_events: u64,
+    /// A trigger is waiting for its events.
+    pub(super) is_watched: bool,
     clock_offset: i64,
     streams: Vec<(Tail, Option<Parser>)>,
     streams_made: u32,
@@ -60,6 +63,7 @@ impl Runtime {
             relay: None,
             is_known: false,
             lost_events: 0,
+            is_watched: false,
             clock_offset: proc::monotonic_offset(pid),
             streams: Vec::new(),
             streams_made: 0,
@@ -183,6 +187,10 @@ impl Runtime {
     pub(super) fn close(&mut self, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
         self.link = Link::Closed;
         if let Some(complaint) = self.relay.take().and_then(Relay::finish) {
+            // A flight recorder may wait all night, so its user must not learn of this only from the archive.
+            if self.is_watched && replay.trace.processes[self.process].end.is_none() {
+                console::warn(format!("the events of process {} can fire no trigger: {complaint}", self.pid));
+            }
             journal.add(&Entry::Unheard(self.process, complaint));
         }
         let result = self.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay);

@@ -128,6 +128,7 @@ impl<'a> Runtimes<'a> {
                     relay.ask(&Request::Rundown(file));
                 }
             }
+            runtime.is_watched = false;
             runtime.relay.iter_mut().for_each(Relay::ask_to_stop);
         }
     }
@@ -193,6 +194,8 @@ impl<'a> Runtimes<'a> {
                 Some(flight) => Destination::Ring(file, flight),
                 None => Destination::File(file),
             };
+            let mut triggers = self.flight.iter().flat_map(|flight| &flight.triggers);
+            runtime.is_watched = triggers.any(|trigger| trigger.topic().is_some());
             order.events = Some((selection, destination));
         }
         self.start_relay(runtime, order, journal);
