@@ -30,7 +30,7 @@ static class Program
             string[] words = line.Split(' ', 2);
             switch (words[0])
             {
-                case "spin": for (int i = 0; i < 4; i++) Forever(Spike); break;
+                case "spin": for (int i = 0; i < 8; i++) Forever(Spike); break;
                 case "grow": Grow(); break;
                 case "pause": Pause(); break;
                 case "throw": try { Fail(words[1]); } catch (TimeoutException) { } break;

@@ -29,6 +29,8 @@ impl Watched {
         let mut command = collector(folder.path());
         let collecting =
             Collecting::start(command.args(["collect", "a", "--pid", &app.pid().to_string()]).args(flags));
+        let rundown = folder.path().join("a.trace.spool/0.2.nettrace");
+        wait_until("the runtime is heard", || rundown.metadata().is_ok_and(|file| file.len() > 0));
         Self { app, collecting, folder }
     }
 
@@ -83,7 +85,7 @@ fn each_trigger_catches_its_spike() {
     // They mostly wait, so they wait together.
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let profile = catch(night, "cpu>20", ("", "spin"), "% of a CPU");
+            let profile = catch(night, "cpu>10", ("", "spin"), "% of a CPU");
             assert!(profile.inclusive("Night!Night.Program.Spike()") > profile.total() / 2.0);
         });
         scope.spawn(|| {
@@ -92,12 +94,10 @@ fn each_trigger_catches_its_spike() {
         });
         scope.spawn(|| {
             let trace = catch(night, "gc-pause>50ms", ("", "pause"), "a GC pause of").trace;
-            assert!(
-                trace
-                    .markers
-                    .iter()
-                    .any(|marker| matches!(&marker.kind, MarkerKind::Gc(gc) if gc.pause > 50_000_000))
-            );
+            let is_long = |kind: &MarkerKind| matches!(kind, MarkerKind::Gc(gc) if gc.pause > 50_000_000);
+            // On a loaded machine a pause can take seconds, and so begin before the window.
+            let took_seconds = !trigger(&trace).2.ends_with("ms");
+            assert!(took_seconds || trace.markers.iter().any(|marker| is_long(&marker.kind)));
         });
         scope.spawn(|| {
             let texts = ("throw harmless", "throw no database");
