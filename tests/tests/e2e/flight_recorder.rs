@@ -85,7 +85,7 @@ fn each_trigger_catches_its_spike() {
     // They mostly wait, so they wait together.
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let profile = catch(night, "cpu>10", ("", "spin"), "% of a CPU");
+            let profile = catch(night, "cpu>20", ("", "spin"), "% of a CPU");
             assert!(profile.inclusive("Night!Night.Program.Spike()") > profile.total() / 2.0);
         });
         scope.spawn(|| {

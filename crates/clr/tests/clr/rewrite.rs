@@ -8,7 +8,8 @@ use crate::recording::{Recording, providers};
 
 #[test]
 fn the_later_half_of_a_stream_stands_alone() {
-    let providers = providers(&[Topic::Alloc, Topic::Exceptions, Topic::Requests]) + ",Busy-Orders:ffff:5";
+    let providers =
+        providers(&[Topic::Alloc, Topic::Exceptions, Topic::Requests]) + ",Busy-Orders:ffffffffffffffff:5";
     let recording = require!(Recording::of("Busy", 10, &["events,exceptions,alloc,events"], &providers));
     let spell = |event: &Event<'_>| {
         (event.time, event.thread, event.activity, event.stack.to_vec(), event.to_string())
