@@ -35,19 +35,28 @@ pub enum Reference {
 
 impl Reference {
     /// Describes `program`.
-    pub fn write(self, mut program: Command) -> Result<()> {
-        let name = program.get_name().to_owned();
+    pub fn write(self, program: Command) -> Result<()> {
         match self {
-            Self::Completions { shell } => {
-                // Through memory, because the generator panics at a closed pipe.
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut program, name, &mut script);
-                crate::print(|out| out.write_all(&script))
-            }
+            Self::Completions { shell } => crate::print(|out| out.write_all(&completions(&program, shell))),
             Self::ManPages { folder } => write_pages(program, &folder)
                 .with_context(|| format!("cannot write man pages in {}", folder.display())),
         }
     }
+}
+
+/// In memory, because the generator panics at a closed pipe.
+fn completions(program: &Command, shell: Shell) -> Vec<u8> {
+    let name: &str = program.get_name().to_owned().leak();
+    // The generator would offer hidden commands too.
+    let mut shown =
+        Command::new(name).version(env!("CARGO_PKG_VERSION")).subcommands(visible(program).cloned());
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut shown, name, &mut script);
+    script
+}
+
+fn visible(program: &Command) -> impl Iterator<Item = &Command> {
+    program.get_subcommands().filter(|command| !command.is_hide_set())
 }
 
 fn write_pages(program: Command, folder: &Path) -> io::Result<()> {
@@ -55,9 +64,9 @@ fn write_pages(program: Command, folder: &Path) -> io::Result<()> {
     program.build();
     let source = format!("perfbridge {}", program.get_version().unwrap_or_default());
     fs::create_dir_all(folder)?;
-    for command in program.get_subcommands().filter(|command| !command.is_hide_set()).chain([&program]) {
+    for command in visible(&program).chain([&program]) {
         // The generator would run the examples together into one paragraph.
-        let page = Man::new(command.clone().after_help(None)).source(&source).manual("perfbridge");
+        let page = Man::new(command.clone().after_help(None)).source(&source);
         let mut text = Vec::new();
         page.render(&mut text)?;
         examples(command).to_writer(&mut text)?;
