@@ -1,4 +1,6 @@
 //! Results on stdout and messages on stderr. Neither a closed pipe nor text from a capture does harm.
+//!
+//! [`Reference`] adds the commands that write completions and man pages.
 
 mod reference;
 
