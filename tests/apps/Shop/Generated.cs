@@ -28,7 +28,7 @@ static class Generated
     [MethodImpl(MethodImplOptions.NoInlining)]
     static ulong CallBlue() => Compile($"Blue{serial++}")(4_000_000) + 1;
 
-    static void Unload()
+    public static void Unload()
     {
         for (int i = 0; i < 2; i++)
         {
@@ -50,11 +50,16 @@ static class Generated
         };
     }
 
-    /// <summary>A method that multiplies in a loop of its own.</summary>
     static Func<int, ulong> Compile(string name)
     {
         var method = new DynamicMethod(name, typeof(ulong), new[] { typeof(int) }, typeof(Generated).Module);
-        ILGenerator il = method.GetILGenerator();
+        EmitLoop(method.GetILGenerator());
+        return (Func<int, ulong>)method.CreateDelegate(typeof(Func<int, ulong>));
+    }
+
+    /// <summary>The body of a method that multiplies in a loop of its own.</summary>
+    public static void EmitLoop(ILGenerator il)
+    {
         Label again = il.DefineLabel();
         il.DeclareLocal(typeof(ulong));
         il.MarkLabel(again);
@@ -70,6 +75,5 @@ static class Generated
         il.Emit(OpCodes.Brtrue, again);
         il.Emit(OpCodes.Ldloc_0);
         il.Emit(OpCodes.Ret);
-        return (Func<int, ulong>)method.CreateDelegate(typeof(Func<int, ulong>));
     }
 }

@@ -24,6 +24,7 @@ static class Program
         ["deep"] = () => Shapes.DeepRound,
         ["shapes"] = () => Shapes.Round,
         ["reuse"] = () => Generated.ReuseRound,
+        ["unload"] = () => Plugins.Round,
         ["compile"] = () => Generated.CompileRound,
         ["methods"] = Generated.ManyMethods,
         ["threads"] = Shapes.ManyThreads,

@@ -4,10 +4,12 @@
 
 mod background;
 mod bad_input;
+mod churn;
 mod comparing;
 mod containers;
 mod counting;
 mod flight_recorder;
+mod hardship;
 mod harmless;
 mod installing;
 mod managed_names;

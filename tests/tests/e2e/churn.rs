@@ -1,0 +1,96 @@
+//! Pids and addresses pass to other code during a capture, and no name goes with them.
+
+use std::collections::HashSet;
+use std::process::Command;
+
+use perfbridge_testkit::dotnet::{App, versions};
+use perfbridge_testkit::native::shell;
+use perfbridge_testkit::{Missing, Running, program, repository, require, root};
+use perfbridge_tests::{Ended, Profile, Stack, collector, collector_path, run, sample_for};
+use tempfile::TempDir;
+
+/// A folder with the programs `red` and `tan`, and the libraries `red.so` and `tan.so`.
+fn builds() -> Result<TempDir, Missing> {
+    root().and(program("gcc"))?;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(repository().join("tests/apps/native/churn.c"), folder.path().join("churn.c")).unwrap();
+    let compile = "gcc -O1 -fno-optimize-sibling-calls -DCOLOUR=$colour churn.c -ldl";
+    shell(
+        folder.path(),
+        &format!("for colour in red tan; do {compile} -no-pie -o $colour; {compile} -shared -fPIC -o $colour.so; done"),
+    );
+    Ok(folder)
+}
+
+fn launch(folder: &TempDir, command: &str) -> (Profile, Ended) {
+    let ended = run(collector(folder.path()).args(["collect", "a", "--"]).args(command.split(' '))).expect_success();
+    (Profile::read(folder.path().join("a.trace.zip")), ended)
+}
+
+/// `red` and `tan` had one pid, and each worked for 150 ms in its own function.
+#[track_caller]
+fn expect_two_programs_apart(profile: &Profile) {
+    let trace = &profile.trace;
+    let process = |stack: &Stack| &trace.processes[trace.threads[stack.thread].process];
+    let spinning: Vec<_> = profile.stacks.iter().filter(|stack| stack.has("!spin_")).collect();
+    Profile::expect_share(spinning.iter().copied(), 100.0, |stack| stack.has(&format!("{0}!spin_{0}", process(stack).name)));
+    assert_eq!(spinning.iter().map(|stack| process(stack).pid).collect::<HashSet<_>>().len(), 1);
+    for function in ["spin_red", "spin_tan"] {
+        assert!((130.0..190.0).contains(&profile.inclusive(function)), "{function}: {}", profile.inclusive(function));
+    }
+}
+
+#[test]
+fn a_process_that_runs_another_program() {
+    let (profile, _) = launch(&require!(builds()), "./red work ./tan work");
+    expect_two_programs_apart(&profile);
+}
+
+#[test]
+fn a_pid_that_passes_to_another_process() {
+    let folder = require!(program("unshare").and(builds()));
+    // The setting belongs to the test's own pid namespace.
+    let script = r#"
+        "$0" collect a 2>said & collector=$!
+        until grep -q Sampling said; do sleep 0.05; done
+        for colour in red tan; do echo 999 >/proc/sys/kernel/ns_last_pid; ./$colour work; done
+        kill -TERM $collector; wait $collector"#;
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script]);
+    run(unshare.arg(collector_path()).current_dir(folder.path())).expect_success();
+    expect_two_programs_apart(&Profile::read(folder.path().join("a.trace.zip")));
+}
+
+#[test]
+fn a_library_that_is_loaded_where_another_was() {
+    let (profile, ended) = launch(&require!(builds()), "./red libraries ./red.so ./tan.so");
+    assert!(ended.stdout.lines().collect::<HashSet<_>>().len() < 10, "addresses are reused");
+    Profile::expect_share(profile.stacks.iter().filter(|stack| stack.has("use_library") && stack.has("!spin")), 100.0, |stack| {
+        stack.has("load_first") == stack.has("red.so!spin") && stack.has("load_second") == stack.has("tan.so!spin")
+    });
+    assert!(profile.inclusive("red.so!spin_red") > 150.0 && profile.inclusive("tan.so!spin_tan") > 150.0);
+}
+
+#[test]
+fn a_storm_of_forks() {
+    let (profile, _) = launch(&require!(builds()), "./red forks");
+    // 150 children work for 5 ms each, and a thread's last fraction of a period on each CPU is never sampled.
+    let time = profile.inclusive("red!spin_red");
+    assert!((560.0..900.0).contains(&time), "{time} ms, not 750");
+    assert!(profile.trace.processes.len() > 150);
+    Profile::expect_share(profile.stacks.iter().filter(|stack| stack.has("spin_red")), 99.0, |stack| stack.is_whole());
+}
+
+#[test]
+fn assemblies_that_are_unloaded() {
+    require!(root());
+    for major in versions() {
+        let running = Running::ready(&mut require!(App::build("Shop", major)).command(["unload"]));
+        let (profile, _) = sample_for(running.pid(), 1000, &[]);
+        Profile::expect_share(profile.stacks.iter().filter(|stack| stack.has("!Plugin.")), 100.0, |stack| {
+            stack.has("Plugins.CallRed") == stack.has("RedPlugin!Plugin.Red")
+                && stack.has("Plugins.CallBlue") == stack.has("BluePlugin!Plugin.Blue")
+        });
+        assert!(profile.inclusive("jit!?") * 50.0 < profile.inclusive("!Plugin."), ".NET {major}");
+    }
+}
