@@ -14,10 +14,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, SendError, Sender};
 use linux_perf_event_reader::{RawData, RawEventRecord, RecordParseInfo, RecordType};
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use perfbridge_replay::{Architecture, Decoder, Record, RecordKind};
 
 use super::pace::Allowance;
+use super::refusal;
 use super::{attributes, switches};
 use crate::clock::Clock;
 use crate::sys::{self, RecordBytes, Ring};
@@ -57,7 +59,7 @@ impl Drain {
     /// The rings past the first `cpu_count` hold the stacks of switches, of which `switch_stacks` are passed on.
     pub(super) fn start(rings: Vec<Ring>, cpu_count: usize, switch_stacks: Allowance) -> Result<Self> {
         let (sender, batches) = crossbeam_channel::bounded(MAX_BATCHES);
-        let (stop, keep_running) = std::io::pipe().context("cannot make a pipe")?;
+        let (stop, keep_running) = std::io::pipe().map_err(|_| refusal::explain(Errno::EMFILE))?;
         let backlog = Arc::default();
         let max_backlog = MAX_BACKLOG.min(BACKLOG_PER_CPU * rings.len());
         let drainer = Drainer {

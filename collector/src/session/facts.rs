@@ -41,6 +41,16 @@ fn max_chain() -> usize {
     proc::sysctl("kernel/perf_event_max_stack").and_then(|frames| frames.parse().ok()).unwrap_or(127)
 }
 
+/// Modules stay open until the end, so a capture that ran out of descriptors is still short of them then.
+pub(super) fn descriptor_note() -> Option<String> {
+    const SPARE: usize = 12;
+    let spare: Result<Vec<_>, _> = (0..SPARE).map(|_| File::open("/")).collect();
+    spare.is_err_and(|error| error.raw_os_error() == Some(libc::EMFILE)).then(|| {
+        "The collector ran short of file descriptors, so some frames may lack names. Raise `ulimit -n`."
+            .to_owned()
+    })
+}
+
 /// The cures for stacks that fell short.
 pub(super) fn quality_notes(quality: Quality, plan: Plan) -> Vec<String> {
     let copy = match plan.stack_size {

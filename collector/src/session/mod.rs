@@ -241,6 +241,7 @@ impl Session<'_> {
     }
 
     fn end(mut self, outcome: io::Result<Option<String>>) -> Recorded {
+        let shortage = facts::descriptor_note();
         let lost = self.sampler.disable();
         let duration = self.elapsed();
         let is_as_planned = self.time_left().is_zero() && !self.recorder.alarm.is_waiting();
@@ -271,7 +272,7 @@ impl Session<'_> {
         notes.extend(self.sampler.notes(quality.lost_samples));
         notes.extend(facts::quality_notes(quality, self.args.sampling.plan()));
         notes.extend(self.polling.as_ref().map(|_| polling::NOTE.to_owned()));
-        notes.extend(self.recorder.runtimes.note());
+        notes.extend(shortage.into_iter().chain(self.recorder.runtimes.note()));
         notes.extend(self.recorder.alarm.is_waiting().then(|| "No trigger fired.".to_owned()));
         let alive = self.recorder.replay.live_pids();
         let sequel = is_as_planned.then(|| Subject::after(self.target, self.launched, alive));

@@ -175,6 +175,8 @@ fn boot_id() -> String {
 pub(crate) fn cure(error: &io::Error) -> &'static str {
     if is_lack_of_space(error) {
         "Free some space, or give a NAME on another disk"
+    } else if error.raw_os_error() == Some(libc::EMFILE) {
+        "Raise `ulimit -n`"
     } else {
         "Give a NAME in a folder that can be written, such as /dev/shm/samplePerfTrace"
     }

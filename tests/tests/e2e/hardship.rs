@@ -9,7 +9,8 @@ use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, require, root};
 use perfbridge_tests::{
-    Collecting, Profile, Server, collector, collector_path, ledger, run, signal, wait_for_cpu_time, wait_until,
+    Clocks, Collecting, Profile, Server, collector, collector_path, ledger, run, signal, wait_for_cpu_time,
+    wait_until,
 };
 
 fn attach(folder: &std::path::Path, name: &str, pid: u32) -> Collecting {
@@ -24,8 +25,11 @@ fn a_target_that_is_stopped_at_the_start_and_at_the_end() {
     signal(app.pid(), Signal::SIGSTOP);
     let collecting = attach(folder.path(), "a", app.pid());
     signal(app.pid(), Signal::SIGCONT);
-    app.send("go");
-    app.line();
+    let mut worked = 0.0;
+    while worked < 1500.0 {
+        app.send("go");
+        worked += Clocks::parse(&app.line()).0["Run"];
+    }
     signal(app.pid(), Signal::SIGSTOP);
     collecting.stop();
     let state = fs::read_to_string(format!("/proc/{}/status", app.pid())).unwrap();
@@ -42,7 +46,7 @@ fn two_collectors_at_once_each_see_everything() {
     let mut app = Running::ready(&mut require!(App::build("Shop", 10)).command(["shares", "1", "--gated"]));
     let both = ["a", "b"].map(|name| (name, attach(folder.path(), name, app.pid())));
     app.send("go");
-    let expected = perfbridge_tests::Clocks::parse(&app.line()).0["Run"];
+    let expected = Clocks::parse(&app.line()).0["Run"];
     for (name, collecting) in both {
         collecting.stop();
         let time = Profile::read(folder.path().join(format!("{name}.trace.zip"))).inclusive("Program.Repeat");
@@ -67,7 +71,10 @@ fn a_pipe_that_nobody_reads() {
 
     run(collect("a").stderr(closed())).expect_success();
     assert!(Profile::read(folder.path().join("a.trace.zip")).inclusive("keep_secret") > 0.0);
-    assert_eq!(run(collector(folder.path()).args(["view", "a"]).stdout(closed())).expect_success().stderr, "");
+    assert_eq!(
+        run(collector(folder.path()).args(["view", "a"]).stdout(closed())).expect_success().stderr,
+        ""
+    );
 }
 
 #[test]
@@ -79,13 +86,20 @@ fn few_descriptors_give_the_cure_and_never_a_wrong_name() {
     for limit in [6, 8, 12, 16, 24, 28, 32, 36, 40, 48, 100 + 20 * cpus] {
         let folder = tempfile::tempdir().unwrap();
         let script = format!(r#"ulimit -n {limit}; exec "$0" collect a --duration 0.4 --pid {}"#, app.pid());
-        let ended = run(Command::new("sh").args(["-c", &script]).arg(collector_path()).current_dir(folder.path()));
+        let ended =
+            run(Command::new("sh").args(["-c", &script]).arg(collector_path()).current_dir(folder.path()));
         let profile = ended.status.success().then(|| Profile::read(folder.path().join("a.trace.zip")));
         let is_named = profile.as_ref().map(|profile| {
-            let is_right = |stack: &perfbridge_tests::Stack| stack.has("Shop!Shop.Shares.Spin") && stack.has("libc.so.6!__libc_start");
+            let is_right = |stack: &perfbridge_tests::Stack| {
+                stack.has("Shop!Shop.Shares.Spin") && stack.has("libc.so.6!__libc_start")
+            };
             profile.main_thread().filter(|stack| is_right(stack)).count() * 2 > profile.main_thread().count()
         });
-        assert!(is_named == Some(true) || ended.stderr.contains("ulimit -n"), "with {limit}: {}", ended.stderr);
+        assert!(
+            is_named == Some(true) || ended.stderr.contains("ulimit -n"),
+            "with {limit}: {}",
+            ended.stderr
+        );
         assert!(matches!(ended.status.code(), Some(0 | 1)), "with {limit}: {}", ended.stderr);
         outcomes.insert(is_named);
     }
@@ -107,7 +121,9 @@ fn a_busy_server_serves_every_request_through_200_captures_and_keeps_nothing() {
     let [temporary, output] = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let mut server = require!(Server::start([("TMPDIR", temporary.path().to_str().unwrap())]));
     let pid = server.running.pid();
-    let files = || fs::read_dir(temporary.path()).unwrap().map(|file| file.unwrap().file_name()).collect::<BTreeSet<_>>();
+    let files = || {
+        fs::read_dir(temporary.path()).unwrap().map(|file| file.unwrap().file_name()).collect::<BTreeSet<_>>()
+    };
     let before = (belongings(pid), files());
 
     // A quarter of the captures end in good order, and the others in the worst way.
