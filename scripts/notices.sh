@@ -15,7 +15,8 @@ programs=("$@")
 cd "$ROOT"
 export LC_ALL=C
 
-PERMISSIVE='0BSD|Apache-2.0|BSD-[23]-Clause|BSL-1.0|CC0-1.0|ISC|LLVM-exception|MIT|MIT-0|NCSA|Unicode-3.0|Unlicense|Zlib'
+PERMISSIVE='0BSD|Apache-2.0|BSD-[23]-Clause|BSL-1.0|CC0-1.0|CDLA-Permissive-2.0|ISC|LLVM-exception'
+PERMISSIVE+='|MIT|MIT-0|NCSA|Unicode-3.0|Unlicense|Zlib'
 # These ask for more than their text: the introduction says where the source is, or which of two licences is taken.
 REVIEWED='inferno CDDL-1.0|self_cell Apache-2.0 OR GPL-2.0-only'
 
