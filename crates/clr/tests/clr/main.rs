@@ -8,5 +8,6 @@ mod import;
 mod record;
 mod recording;
 mod rewrite;
+mod stream_6;
 mod version_6;
 mod watch;

@@ -1,0 +1,56 @@
+//! Seeds that are, or come out of, zip and gzip files.
+
+use std::io::{Cursor, Read};
+
+use perfbridge_archive::Unzip;
+use perfbridge_formats::Format;
+use perfbridge_parsers::ENTRY_MARK;
+use perfbridge_testkit::Missing;
+
+use super::text::{CROSSGEN_MAP, PERF_MAP, SCRIPT};
+use super::{Seeds, converted, events};
+
+fn entry(path: &str, content: impl AsRef<[u8]>) -> Vec<u8> {
+    [&[ENTRY_MARK], path.as_bytes(), b"\n", content.as_ref()].concat()
+}
+
+/// Without attachments, which are streams that have seeds of their own.
+pub(crate) fn archives() -> Result<Seeds, Missing> {
+    let unpacked = |capture: &Vec<u8>| {
+        let (mut trace, mut archive) =
+            (perfbridge_formats::read_stream("seed", &capture[..]).unwrap(), Vec::new());
+        trace.attachments.clear();
+        // No sample may look like the mark between entries.
+        trace.views.iter_mut().for_each(|view| view.samples.truncate(2));
+        perfbridge_archive::write(&mut archive, "seed", &trace).unwrap();
+        let mut zip = Unzip::new(Cursor::new(archive)).unwrap();
+        let own = zip.files().filter(|(_, path)| path.contains("/perfbridge/"));
+        let own: Vec<_> = own.map(|(index, path)| (index, path.to_owned())).collect();
+        own.into_iter().flat_map(|(index, path)| entry(&path, zip.bytes(index).unwrap())).collect()
+    };
+    Ok([vec![SCRIPT.into()], events::etl()?].concat().iter().map(unpacked).collect())
+}
+
+pub(crate) fn perfcollect() -> Seeds {
+    let mvid = "{00112233-4455-6677-8899-aabbccddeeff}";
+    let entries = [
+        entry("a.trace/perf.data.txt", SCRIPT),
+        entry("a.trace/perf-42.map", PERF_MAP),
+        entry("a.trace/perfinfo-42.map", format!("ImageLoad;/app/Shop.dll;{mvid};0x7f1000000000;\n")),
+        entry(&format!("a.trace/Shop.ni.{mvid}.map"), CROSSGEN_MAP),
+        entry("a.trace/perfcollect.log", "Running perf record -k 1 -g -F 1000 -e cpu-clock\n"),
+    ];
+    vec![entries.concat()]
+}
+
+pub(crate) fn zip_and_gzip() -> Seeds {
+    [Format::PerfViewXmlZip, Format::Archive, Format::Pprof]
+        .map(|format| converted(SCRIPT.as_bytes(), format))
+        .into()
+}
+
+pub(crate) fn pprof() -> Seeds {
+    let (packed, mut plain) = (converted(SCRIPT.as_bytes(), Format::Pprof), Vec::new());
+    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
+    vec![plain]
+}
