@@ -57,7 +57,10 @@ impl Destination {
     fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<Vec<String>>) -> Result<()> {
         let mut notices = Vec::new();
         if is_standard(&self.path) {
-            match write(&mut io::stdout().lock()) {
+            let mut stdout = io::stdout().lock();
+            let written =
+                if stdout.is_terminal() { write(&mut console::Inert(stdout)) } else { write(&mut stdout) };
+            match written {
                 Err(error) if is_closed_pipe(&error) => {}
                 result => notices = result.context("cannot write to standard output")?,
             }

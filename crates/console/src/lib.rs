@@ -2,6 +2,7 @@
 //!
 //! [`Reference`] adds the commands that write completions and man pages.
 
+mod inert;
 mod reference;
 
 use std::fmt::Display;
@@ -11,11 +12,12 @@ use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
 use perfbridge_trace::terminal::printable;
 
+pub use self::inert::Inert;
 pub use self::reference::Reference;
 
 /// Gives `write` a buffered stdout. If the reader leaves early, as `head` does, the rest is dropped.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut stdout = BufWriter::new(io::stdout().lock());
+    let mut stdout = Inert(BufWriter::new(io::stdout().lock()));
     match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
