@@ -11,24 +11,29 @@ use crate::import::{Listing, Measured};
 use crate::read::json::{self, Number};
 use crate::read::{CUT_SHORT, note};
 
+/// PerfView spells keys in Pascal case, and most serializers in camel case.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Document {
+    #[serde(alias = "stackSource")]
     stack_source: StackSource,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct StackSource {
+    #[serde(alias = "samples")]
     samples: Vec<Sample>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Sample {
+    #[serde(alias = "time")]
     time: Option<Number>,
+    #[serde(alias = "metric")]
     metric: Option<Number>,
-    #[serde(default)]
+    #[serde(default, alias = "stack")]
     stack: Vec<String>,
 }
 

@@ -62,14 +62,15 @@ fn text_kind(text: &[u8], goes_on: bool) -> Result<Kind, Error> {
     let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
     let start = text.trim_ascii_start();
     let is_json = start.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
-    let is_xml = ["<?xml", "<!", "<Stack", "<svg"].iter().any(|tag| start.starts_with(tag.as_bytes()));
+    let is_xml =
+        ["<?xml", "<!", "<Stack", "<stack", "<svg"].iter().any(|tag| start.starts_with(tag.as_bytes()));
     match start {
         [] => Err(Error::Unsupported(
             "it is empty; if a command wrote it, see what that command printed".into(),
         )),
-        _ if is_xml && has("<Stack") => Ok(Kind::PerfViewXml),
+        _ if is_xml && (has("<Stack") || has("<stack")) => Ok(Kind::PerfViewXml),
         _ if is_xml => refuse("it is XML, but has no <StackSource>"),
-        _ if is_json && has("\"StackSource\"") => Ok(Kind::PerfViewJson),
+        _ if is_json && (has("\"StackSource\"") || has("\"stackSource\"")) => Ok(Kind::PerfViewJson),
         _ if is_json && (has("\"traceEvents\"") || has("\"preprocessedProfileVersion\"")) => {
             refuse("Chrome's and Firefox's formats are only written")
         }
