@@ -10,6 +10,7 @@ use crate::{Error, limits};
 pub struct Unzip<R> {
     zip: ZipArchive<R>,
     files: Vec<(usize, String)>,
+    largest_entry: u64,
 }
 
 impl<R: Read + Seek> Unzip<R> {
@@ -21,7 +22,12 @@ impl<R: Read + Seek> Unzip<R> {
         }
         let names = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).replace('\\', "/"));
         let files = names.enumerate().filter(|(_, name)| !name.ends_with('/') && !is_desktop_litter(name));
-        Ok(Self { files: files.collect(), zip })
+        Ok(Self { files: files.collect(), zip, largest_entry: u64::MAX })
+    }
+
+    /// Refuses entries of more than `size` bytes, as befits a zip file that was itself packed.
+    pub fn limit_entries(&mut self, size: u64) {
+        self.largest_entry = size;
     }
 
     /// Each file's index and path, with `/` between folders.
@@ -44,7 +50,7 @@ impl<R: Read + Seek> Unzip<R> {
         let name = self.name(index).to_owned();
         let file = self.zip.by_index(index)?;
         let size = file.size();
-        if size > limits::expansion(file.compressed_size()) {
+        if size > limits::expansion(file.compressed_size()).min(self.largest_entry) {
             return Err(Error::Bomb(name));
         }
         // The checksum is compared only by a read that passes the end.

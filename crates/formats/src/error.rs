@@ -34,6 +34,11 @@ pub enum Error {
     /// A stack is past [`limits::STACK_DEPTH`].
     #[error("a stack has more than {} frames, which no capture does", limits::STACK_DEPTH)]
     TooDeep,
+    /// The view of this name is past [`limits::TOTAL_WEIGHT`].
+    #[error(
+        "the weights of its {0} view are too large to add up; the file is damaged, or needs a coarser unit"
+    )]
+    TooHeavy(String),
     /// The fault is in a file inside a zip file.
     #[error("in its entry {name}")]
     Entry {

@@ -14,6 +14,8 @@ use crate::write::totals::{Totals, slot};
 
 /// Frames with less than this percentage of the total are narrower than a pixel, and are not drawn.
 const THINNEST_PERCENT: f64 = 0.01;
+/// Each stack is drawn from its whole path, so the work grows with the square of the height.
+const TALLEST: u32 = 1000;
 /// The graph's script places frames with doubles, which count exactly up to here.
 const LARGEST_TOTAL: f64 = (1u64 << 53) as f64;
 const DIFFERENTIAL: &str =
@@ -33,7 +35,7 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<S
         prune(stacks, &totals, before.as_ref(), (total * THINNEST_PERCENT / 100.0) as i64);
     if pruned {
         notices.push(format!(
-            "Frames below {THINNEST_PERCENT}% are not drawn; their callers keep their weight."
+            "Frames below {THINNEST_PERCENT}%, or more than {TALLEST} deep, are not drawn; their callers keep their weight."
         ));
     }
     if is_difference {
@@ -97,7 +99,7 @@ struct Weights {
     after: i64,
 }
 
-/// The own weights in each [`slot`], once stacks thinner than `thinnest` have given theirs to their callers.
+/// The own weights in each [`slot`], once stacks thinner than `thinnest`, or too tall, have given theirs to their callers.
 fn prune(
     stacks: &NamedStacks,
     after: &Totals,
@@ -111,12 +113,14 @@ fn prune(
     let all = std::iter::once(None).chain(stacks.stacks.iter().map(|(id, _)| Some(id)));
     let mut own: Vec<_> = all.map(weigh).collect();
     let mut inclusive: Vec<_> = own.iter().map(|weights| weights.after).collect();
+    let mut heights = vec![0];
+    stacks.stacks.rows().iter().for_each(|node| heights.push(heights[slot(node.caller)] + 1));
     let mut pruned = false;
     for (id, node) in stacks.stacks.iter().rev().filter(|(_, node)| node.caller.is_some()) {
         let (at, caller) = (slot(Some(id)), slot(node.caller));
         inclusive[caller] += inclusive[at];
         // What has gone has no width, so its caller shows the loss.
-        if inclusive[at] < thinnest.max(1) {
+        if inclusive[at] < thinnest.max(1) || heights[at] > TALLEST {
             let given = std::mem::take(&mut own[at]);
             pruned |= given.after > 0;
             own[caller].after += given.after;

@@ -5,6 +5,15 @@ pub use perfbridge_archive::limits::{ALWAYS_EXPANDED, COMPRESSION_RATIO, STACK_D
 /// The bytes in one line of text, or in one XML tag or text.
 pub const LINE_LENGTH: usize = 16 << 20;
 
+/// The bytes of a JSON or pprof document, which is read whole.
+pub const DOCUMENT_SIZE: usize = 2 << 30;
+
+/// The sum of a view's weights, signs aside. In nanoseconds it is 146 years.
+pub const TOTAL_WEIGHT: u128 = 1 << 62;
+
+/// The elements of XML that lie within each other. PerfView's lie four deep.
+pub const XML_DEPTH: usize = 100;
+
 /// The layers of zip and gzip around a capture.
 pub const NESTING: usize = 3;
 

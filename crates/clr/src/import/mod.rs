@@ -3,7 +3,7 @@
 mod machine;
 mod target;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
 use perfbridge_trace::{Attachment, Capture, Trace, ViewKind};
@@ -11,10 +11,13 @@ use perfbridge_trace::{Attachment, Capture, Trace, ViewKind};
 use self::machine::Machine;
 use self::target::{Located, Target};
 use crate::nettrace::{self, Header, Parser};
-use crate::{ClrEvent, Event, Recorder, Topic, describe_process};
+use crate::{ClrEvent, Event, EventType, Recorder, Topic, describe_process};
 
 /// The largest stream that [`read_nettrace`] takes.
 pub const MAX_NETTRACE_SIZE: u64 = 8 << 30;
+
+/// The kinds of perf event in a machine-wide recording, each of which becomes a view.
+const MAX_PERF_EVENTS: usize = 4096;
 
 /// Why a `.nettrace` file gives no trace.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +35,9 @@ pub enum ReadError {
     /// It is larger than [`MAX_NETTRACE_SIZE`].
     #[error("it is larger than the limit of {} GiB", MAX_NETTRACE_SIZE >> 30)]
     TooLarge,
+    /// It would have too many views.
+    #[error("it has more than {MAX_PERF_EVENTS} kinds of perf event")]
+    TooManyEvents,
 }
 
 /// Reads a stream from `dotnet-trace`, `dotnet-monitor` or the runtime itself, and keeps it as an attachment.
@@ -50,6 +56,9 @@ pub fn read_nettrace(input: impl Read) -> Result<Trace, ReadError> {
     let mut import = Import { trace: Trace::new(Capture::default()), ..Import::default() };
     let parser = Parser::read_all(&bytes, |event| import.survey(event))?;
     let header = parser.header().ok_or(ReadError::NoHeader(bytes.len()))?;
+    if import.perf_events.len() > MAX_PERF_EVENTS {
+        return Err(ReadError::TooManyEvents);
+    }
     import.record(&bytes, header)?;
     import.describe(&parser, header);
 
@@ -73,6 +82,7 @@ struct Import {
     has_rundown: bool,
     machine: Machine,
     has_switches: bool,
+    perf_events: BTreeSet<String>,
 }
 
 impl Import {
@@ -84,6 +94,10 @@ impl Import {
         }
         self.machine.observe(event, &mut trace.processes[target.process]);
         self.has_switches |= machine::is_switch(event);
+        let EventType { provider, name, .. } = event.metadata;
+        if *provider == crate::Provider::UniversalEvents && !self.perf_events.contains(name) {
+            self.perf_events.insert(name.clone());
+        }
         let Some(clr) = event.clr() else { return };
         target.code.observe(event.time, event.thread, &clr);
         describe_process(&mut trace.processes[target.process], &clr);

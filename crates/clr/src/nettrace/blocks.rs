@@ -15,6 +15,7 @@ use crate::{Event, EventType};
 pub(super) struct Blocks {
     pub(super) header: Option<Header>,
     pub(super) threads: Threads,
+    pub(super) deepest_stack: usize,
     /// Each with its [`Wrapping::definition`].
     types: FxHashMap<u32, (EventType, Box<[u8]>)>,
     /// Places in `addresses`. Like the activities, they last until the next sequence point.
@@ -97,6 +98,7 @@ impl Blocks {
             let (size, start) = (block.u32()?, self.addresses.len());
             self.addresses.extend(Reader::new(block.bytes(size as usize)?).pointers(pointer_size));
             self.stacks.insert(first.wrapping_add(index), start..self.addresses.len());
+            self.deepest_stack = self.deepest_stack.max(self.addresses.len() - start);
         }
         Some(())
     }

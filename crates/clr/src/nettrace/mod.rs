@@ -21,6 +21,9 @@ pub const MAGIC: &[u8; 8] = b"Nettrace";
 /// The largest block. Runtimes write 100 KiB.
 pub const MAX_BLOCK_SIZE: usize = 16 << 20;
 
+/// The most frames in a stack. Runtimes keep 100, and an event of a few bytes can refer to them all.
+pub const MAX_STACK_FRAMES: usize = 1024;
+
 /// Why a stream cannot be read any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -38,6 +41,14 @@ pub enum Error {
         offset: u64,
         /// Its declared size.
         size: usize,
+    },
+    /// A stack has more than [`MAX_STACK_FRAMES`].
+    #[error(
+        "a stack in the block at byte {offset} has more than {MAX_STACK_FRAMES} frames, which no runtime records"
+    )]
+    TooDeep {
+        /// Where the block starts.
+        offset: u64,
     },
     /// A block does not hold what its kind should.
     #[error("the {what} at byte {offset} is damaged")]
@@ -103,6 +114,9 @@ impl Parser {
                     self.blocks
                         .read(block.kind, block.version, &input[block.body], &mut each)
                         .ok_or(Error::Damaged { offset, what: block.kind.name() })?;
+                    if self.blocks.deepest_stack > MAX_STACK_FRAMES {
+                        return Err(Error::TooDeep { offset });
+                    }
                     if is_buffered {
                         self.pending.clear();
                     } else {

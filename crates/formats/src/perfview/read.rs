@@ -38,6 +38,8 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
             // These mean that the input ended inside a tag or an entity.
             Ok(Event::Eof) | Err(XmlError::Syntax(_)) if is_at_end(&mut reader) => break,
             Err(XmlError::IllFormed(_)) if is_at_end(&mut reader) => break,
+            // Entities and comments cut a text into parts, each of which is within the limit.
+            _ if document.text.len() > limits::LINE_LENGTH => return Err(Error::long_line(line)),
             Ok(event) => document.accept(&event),
             Err(error) => Err(error.to_string()),
         };
@@ -107,9 +109,15 @@ impl Document {
 
     fn start(&mut self, element: &BytesStart<'_>) -> Result<(), String> {
         self.depth += 1;
+        if self.depth > limits::XML_DEPTH {
+            return Err(format!(
+                "its elements lie more than {} deep, which no capture's do",
+                limits::XML_DEPTH
+            ));
+        }
         self.text.clear();
-        self.open = match element.local_name().as_ref() {
-            b"Sample" => {
+        self.open = match element.local_name() {
+            name if is(name, "Sample") => {
                 let [time, metric, stack] =
                     numbers(element, [("Time", 0.0), ("Metric", 1.0), ("StackID", -1.0)])?;
                 Open::Sample(Row {
@@ -117,22 +125,22 @@ impl Document {
                     stack_id: stack as i64,
                 })
             }
-            b"Stack" => {
+            name if is(name, "Stack") => {
                 let [id, caller, frame] =
                     numbers(element, [("ID", -1.0), ("CallerID", -1.0), ("FrameID", -1.0)])?;
                 self.links.add_stack(id as i64, caller as i64, frame as i64);
                 Open::Other
             }
-            b"Frame" => {
+            name if is(name, "Frame") => {
                 let [id] = numbers(element, [("ID", -1.0)])?;
                 Open::Frame { id: id as i64, tier: attribute(element, "OptimizationTier") }
             }
-            b"StackSource" => {
+            name if is(name, "StackSource") => {
                 self.kind = attribute(element, "View").map(ViewKind::from);
                 self.unit = attribute(element, "Unit").as_deref().and_then(import::unit_labelled);
                 Open::Other
             }
-            b"ScalingPolicy" => Open::ScalingPolicy,
+            name if is(name, "ScalingPolicy") => Open::ScalingPolicy,
             _ => Open::Other,
         };
         Ok(())
@@ -180,8 +188,13 @@ impl Document {
     }
 }
 
+fn is(name: impl AsRef<[u8]>, wanted: &str) -> bool {
+    name.as_ref().eq_ignore_ascii_case(wanted.as_bytes())
+}
+
 fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
-    let value = element.try_get_attribute(name).ok()??.value;
+    let value =
+        element.attributes().with_checks(false).map_while(Result::ok).find(|it| is(it.key, name))?.value;
     Some(quick_xml::escape::unescape(&String::from_utf8_lossy(&value)).ok()?.into_owned())
 }
 
@@ -190,9 +203,7 @@ fn numbers<const N: usize>(element: &BytesStart<'_>, wanted: [(&str, f64); N]) -
     let mut values = wanted.map(|(_, default)| default);
     for attribute in element.attributes().with_checks(false) {
         let attribute = attribute.map_err(|error| error.to_string())?;
-        if let Some(at) =
-            wanted.iter().position(|(name, _)| name.as_bytes().eq_ignore_ascii_case(attribute.key.0))
-        {
+        if let Some(at) = wanted.iter().position(|(name, _)| is(attribute.key, name)) {
             let value = str::from_utf8(&attribute.value).ok().and_then(text::number);
             let quoted = || crate::error::excerpt(&attribute.value);
             values[at] = value.ok_or_else(|| format!("{}={} is no number", wanted[at].0, quoted()))?;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Location, Profile, ValueType};
 use crate::import::Listing;
-use crate::read::{CUT_SHORT, note};
+use crate::read::{CUT_SHORT, document, note};
 use crate::{Error, limits};
 
 /// The highest field number in `profile.proto`.
@@ -38,9 +38,8 @@ fn remainders(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-pub(crate) fn read(mut input: impl Read) -> Result<Trace, Error> {
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
+pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
+    let bytes = document::read(input, |_| Ok(()))?;
     let whole_fields = || &bytes[..bytes.len() - remainders(&bytes).last().unwrap_or(&bytes).len()];
     let (profile, is_cut_short) = match Profile::decode(bytes.as_slice()) {
         Ok(profile) => (profile, false),

@@ -6,8 +6,9 @@ use flate2::read::MultiGzDecoder;
 use perfbridge_archive::limits::expansion;
 use perfbridge_trace::Trace;
 
+use super::expansion::too_far;
 use super::{CUT_SHORT, Input, note};
-use crate::{Error, limits};
+use crate::Error;
 
 pub(super) fn read(input: Input<'_>) -> Result<Trace, Error> {
     let reading = input.reading;
@@ -51,10 +52,7 @@ impl<D: Read> Read for Inflating<D> {
         };
         self.produced += count as u64;
         if self.produced > expansion((self.consumed)(&self.decoder)) {
-            let ratio = limits::COMPRESSION_RATIO;
-            return Err(io::Error::other(format!(
-                "it expands more than {ratio} times, which no capture does; if you trust it, unpack it first"
-            )));
+            return Err(too_far());
         }
         Ok(count)
     }

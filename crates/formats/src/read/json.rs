@@ -6,8 +6,8 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::text;
-use crate::Error;
+use super::{document, text};
+use crate::{Error, limits};
 
 /// A number, which some writers put in quotes.
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ impl<'de> Deserialize<'de> for Number {
 
 /// The document, and whether it was cut short. What the cut took must have a default in `T`.
 pub(crate) fn read<T: DeserializeOwned>(input: impl Read) -> Result<(T, bool), Error> {
-    let bytes = text::all(input)?;
+    let bytes = document::read(text::decoded(input), has_several_values)?;
     let text = String::from_utf8_lossy(&bytes);
     let placed = |error: serde_json::Error| {
         let place = format!("line {} column {}", error.line(), error.column());
@@ -37,6 +37,12 @@ pub(crate) fn read<T: DeserializeOwned>(input: impl Read) -> Result<(T, bool), E
         },
         Err(error) => Err(placed(error)),
     }
+}
+
+/// JSON is often all on one line, so the limit on lines goes to its values.
+fn has_several_values(part: &[u8]) -> Result<(), Error> {
+    let cause = || format!("a value is longer than {} MiB, which no capture's is", limits::LINE_LENGTH >> 20);
+    memchr::memchr(b',', part).map(drop).ok_or_else(|| Error::Unsupported(cause()))
 }
 
 /// `text` up to the end of its last whole array or object, with the open ones closed.

@@ -1,5 +1,7 @@
 //! Recognises a capture by its content, and hands it to its reader.
 
+pub(crate) mod document;
+mod expansion;
 mod gzip;
 pub(crate) mod json;
 pub(crate) mod recognise;
@@ -7,12 +9,13 @@ mod salvage;
 pub(crate) mod text;
 pub(crate) mod zipped;
 
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use perfbridge_symbolizer::{LocalFiles, ModuleFinder};
-use perfbridge_trace::Trace;
+use perfbridge_trace::{Trace, View};
 
+use self::expansion::OuterSize;
 use self::recognise::Kind;
 use crate::{Error, folded, limits, perf, perfview, pprof, speedscope};
 
@@ -33,11 +36,14 @@ pub fn read(path: &Path, file: impl Read + Seek + Send) -> Result<Trace, Error> 
 /// [`read`], with another use for an ETL capture, and more places for the binaries that `perf.data` needs.
 pub fn read_with(
     path: &Path,
-    file: impl Read + Seek + Send,
+    mut file: impl Read + Seek + Send,
     etl: EtlReader<'_>,
     finder: &dyn ModuleFinder,
 ) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl, finder };
+    let outer_size = &OuterSize::default();
+    outer_size.add(file.seek(SeekFrom::End(0))?);
+    file.rewind()?;
+    let reading = Reading { depth: 0, outer_size, etl, finder };
     finish(path, Input { path: Some(path), content: Content::File(Box::new(file)), reading }.read()?)
 }
 
@@ -53,11 +59,17 @@ pub fn read_stream_with(
     etl: EtlReader<'_>,
     finder: &dyn ModuleFinder,
 ) -> Result<Trace, Error> {
-    let reading = Reading { depth: 0, etl, finder };
-    finish(Path::new(name), Input { path: None, content: Content::Stream(Box::new(stream)), reading }.read()?)
+    let outer_size = &OuterSize::default();
+    let content = Content::Stream(Box::new(outer_size.measure(stream)));
+    let reading = Reading { depth: 0, outer_size, etl, finder };
+    finish(Path::new(name), Input { path: None, content, reading }.read()?)
 }
 
 fn finish(path: &Path, mut trace: Trace) -> Result<Trace, Error> {
+    let size = |view: &View| view.samples.iter().map(|sample| u128::from(sample.weight.unsigned_abs())).sum();
+    if let Some(view) = trace.views.iter().find(|view| limits::TOTAL_WEIGHT < size(view)) {
+        return Err(Error::TooHeavy(view.kind.to_string()));
+    }
     for capture in trace.captures.rows_mut().iter_mut().filter(|capture| capture.name.is_empty()) {
         capture.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     }
@@ -95,6 +107,7 @@ pub(crate) struct Input<'a> {
 struct Reading<'a> {
     /// The layers of zip and gzip around it.
     depth: usize,
+    outer_size: &'a OuterSize,
     etl: EtlReader<'a>,
     finder: &'a dyn ModuleFinder,
 }
@@ -124,7 +137,7 @@ impl<'a> Input<'a> {
 
     fn unpacked(stream: impl Read + Send + 'a, outer: Reading<'a>) -> Self {
         let reading = Reading { depth: outer.depth + 1, ..outer };
-        Self { path: None, content: Content::Stream(Box::new(stream)), reading }
+        Self { path: None, content: Content::Stream(Box::new(outer.outer_size.bound(stream))), reading }
     }
 
     /// The first bytes, which will be read again.

@@ -31,6 +31,7 @@ pub(super) fn read(input: Input<'_>) -> Result<Trace, Error> {
 }
 
 fn content(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
+    zip.limit_entries(reading.outer_size.expanded());
     if perfbridge_archive::is_archive(zip) {
         Ok(perfbridge_archive::read_unzipped(zip)?)
     } else if perfbridge_etl::Capture::is_in(zip) {

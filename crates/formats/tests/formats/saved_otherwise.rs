@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use perfbridge_formats::Format;
 
-use crate::support::{SCRIPT, gzipped, notes, read, refusal, rooted, texts, written, zipped};
+use crate::support::{SCRIPT, gzipped, notes, read, refusal, rooted, texts, weights, written, zipped};
 
 #[test]
 fn line_ends_encodings_and_packing_change_nothing() {
@@ -39,6 +39,26 @@ fn comments_and_decimal_commas_change_nothing() {
     assert_eq!(trace.views, read(SCRIPT).views);
     assert_eq!(trace.captures.rows()[0].host.as_deref(), Some("web-1"));
     assert_eq!(rooted(&read("# from a script\na;b 1\n")), rooted(&read("a;b 1\n")));
+}
+
+#[test]
+fn a_title_changes_nothing_but_the_notes() {
+    for text in [SCRIPT, "a;b 1\n"] {
+        let trace = read(format!("Profile of web-1, on Monday\n\n{text}"));
+        assert_eq!(rooted(&trace), rooted(&read(text)));
+        assert!(notes(&trace).contains("Profile of web-1"), "{}", notes(&trace));
+    }
+}
+
+#[test]
+fn the_letter_case_of_perfviews_names_changes_nothing() {
+    let xml = r#"<StackSource Unit="ms"><Frames><Frame ID="0">f</Frame></Frames><Stacks><Stack ID="0" FrameID="0"/>
+        </Stacks><Samples><Sample StackID="0" Metric="2.5"/></Samples></StackSource>"#;
+    let trace = read(xml.to_lowercase());
+    assert_eq!((&trace.views, rooted(&trace)), (&read(xml).views, weights([("f", 2.5)])));
+
+    let json = r#"{"stackSource": {"samples": [{"time": 1, "metric": 2.5, "stack": ["g", "f"]}]}}"#;
+    assert_eq!(rooted(&read(json)), weights([("f > g", 2.5)]));
 }
 
 #[test]
