@@ -7,6 +7,9 @@ mod convert;
 mod etl;
 mod events;
 mod images;
+#[cfg(target_os = "linux")]
+mod limits;
+mod odd_names;
 mod run;
 mod server;
 mod source;

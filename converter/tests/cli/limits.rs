@@ -1,0 +1,171 @@
+//! Input that is past a limit, or made to be costly below it, under caps on memory and CPU time.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::process::Command;
+
+use perfbridge_archive::Zip;
+use perfbridge_formats::limits;
+use tempfile::TempDir;
+
+use crate::run::{Finished, finish};
+
+const SAMPLE: &str = "app 1/1 [000] 1.000000: 1000000 cpu-clock:\n";
+const XML: &str = "<StackSource><Samples><Sample>";
+const JSON: &str = r#"{"StackSource": {"Samples": [{"Stack": ["#;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(input: impl AsRef<[u8]>) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("input"), input).unwrap();
+        Self(folder)
+    }
+
+    /// Runs a script in which `converter` is killed past 400 MB of data or 30 s of CPU time, even a debug build.
+    fn run(&self, script: &str) -> Finished {
+        let capped = r#"converter() (ulimit -d 400000 -t 30; exec "$0" "$@")"#;
+        let arguments = ["-c", &format!("{capped}\n{script}"), env!("CARGO_BIN_EXE_converter")];
+        finish(Command::new("bash").args(arguments).current_dir(&self.0))
+    }
+
+    #[track_caller]
+    fn refuses(&self, script: &str, cause: &str) {
+        let message = self.run(script).failure(1);
+        assert!(message.contains(cause), "{message}");
+    }
+
+    /// Packs what `content` gives as `input`, in a zip file.
+    fn zip(&self, entry: &str, mut content: impl Read) {
+        let mut zip = Zip::new(File::create(self.0.path().join("input")).unwrap());
+        io::copy(&mut content, &mut zip.entry(entry).unwrap()).unwrap();
+        zip.finish().unwrap();
+    }
+}
+
+#[track_caller]
+fn refused(input: impl AsRef<[u8]>, cause: &str) {
+    Folder::with(input).refuses("converter report input", cause);
+}
+
+#[test]
+fn a_bomb_is_refused_in_zip_and_in_gzip() {
+    let folder = Folder::with("");
+    folder.zip("perf.data.txt", SAMPLE.as_bytes().chain(io::repeat(b' ').take(2 * limits::ALWAYS_EXPANDED)));
+    // Without its last bytes, a zip file is read from the front, and no size is declared.
+    folder.refuses("converter report input", "500 times");
+    folder.run("head -c -30 input >cut; converter report cut").failure(1);
+
+    let members = "head -c 10M /dev/zero | gzip >zeros; for _ in {1..1000}; do cat zeros; done";
+    folder.refuses(
+        &format!("({{ printf Nettrace | gzip; {members}; }}) >bomb; converter report bomb"),
+        "500 times",
+    );
+}
+
+#[test]
+fn layers_that_are_each_within_the_ratio_do_not_multiply_it() {
+    // About 100 times in the inner layer, and as much again in the outer.
+    let part = "{ seq 3000; head -c 1M /dev/zero; } | gzip >part";
+    let layers = "{ printf Nettrace | gzip; cat $(yes part | head -2000); } | gzip >bomb";
+    let folder = Folder::with("");
+    folder.refuses(&format!("{part}; {layers}; converter report bomb"), "500 times");
+    folder.refuses("cat bomb | converter report -", "500 times");
+}
+
+#[test]
+fn a_line_of_two_gigabytes_is_refused_in_every_text_format() {
+    for start in [SAMPLE, "a;b 1\n", "a;", XML, "<StackSource a=\"", &format!("{JSON}\"")] {
+        let script = r"{ cat input; head -c 2G /dev/zero | tr '\0' x; } 2>/dev/null | converter report -";
+        Folder::with(start).refuses(script, "longer than 16 MiB");
+    }
+    let in_parts =
+        "{ cat input; yes \"$(printf %1000s)&amp;\" | head -c 2G; } 2>/dev/null | converter report -";
+    Folder::with(XML).refuses(in_parts, "longer than 16 MiB");
+}
+
+fn linked_xml(callers: impl Iterator<Item = i64>, samples: impl Iterator<Item = usize>) -> String {
+    let stack = |(id, caller)| format!(r#"<Stack ID="{id}" CallerID="{caller}" FrameID="{}"/>"#, id % 2);
+    format!(
+        r#"<StackSource><Frames><Frame ID="0">f</Frame><Frame ID="1">g</Frame></Frames>
+           <Stacks>{}</Stacks><Samples>{}</Samples></StackSource>"#,
+        String::from_iter(callers.enumerate().map(stack)),
+        String::from_iter(samples.map(|stack| format!(r#"<Sample StackID="{stack}"/>"#)))
+    )
+}
+
+#[test]
+fn a_cycle_among_xml_stacks_is_refused() {
+    refused(linked_xml([0].into_iter(), 0..1), "in a cycle");
+    refused(linked_xml((1..1000).chain([500]), 0..1), "in a cycle");
+}
+
+#[test]
+fn endlessly_nested_xml_and_json_are_refused() {
+    refused("<StackSource>".repeat(1_000_000), "more than 100 deep");
+    refused(
+        format!(r#"{{"StackSource": {{"Samples": [{{"Time": {}"#, "[".repeat(1_000_000)),
+        "recursion limit",
+    );
+}
+
+/// A stream of version 6 with its header, and then a block that declares `size` bytes.
+fn nettrace(kind: u32, size: usize, body: &[u32]) -> Vec<u8> {
+    let header = [1 << 24 | 40, 2025 | 1 << 16, 1 << 16, 0, 0, 0, 0, 1_000_000, 0, 8, 0];
+    let block = [kind << 24 | size as u32];
+    let words = [&[0, 6, 0], &header[..], &block, body].concat();
+    b"Nettrace".iter().copied().chain(words.into_iter().flat_map(u32::to_le_bytes)).collect()
+}
+
+#[test]
+fn a_stack_of_a_million_frames_is_refused() {
+    let million = |frame: &str| frame.repeat(1_000_000);
+    let speedscope = r#"{"shared": {"frames": [{"name": "f"}]}, "profiles": [{"weights": [1], "samples": [["#;
+    for text in [
+        format!("{SAMPLE}{}", million("\t10 f (m)\n")),
+        format!("{}g 1\n", million("f;")),
+        format!("{XML}{}</Sample></Samples></StackSource>", million("f\n")),
+        format!(r#"{JSON}{}"g"]}}]}}}}"#, million(r#""f","#)),
+        format!("{speedscope}{}0]]}}]}}", million("0,")),
+    ] {
+        refused(text, "more than 100000 frames");
+    }
+    let stacks = [vec![1, 1, 8_000_000], vec![7; 2_000_000]].concat();
+    refused(nettrace(5, 4 * stacks.len(), &stacks), "more than 1024 frames");
+}
+
+#[test]
+fn a_deep_stack_with_a_sample_at_every_level_is_reported_and_drawn() {
+    let depth = limits::STACK_DEPTH / 2;
+    let folder = Folder::with(linked_xml(-1..depth as i64 - 1, 0..depth));
+    let drawn = folder.run("converter convert input -o out.svg").success();
+    assert!(drawn.stderr.contains("more than 1000 deep"), "{}", drawn.stderr);
+    assert_eq!(folder.run("converter report input --json").json()["total"], depth as f64);
+    folder.run("converter report input --tree").success();
+}
+
+#[test]
+fn a_huge_declared_count_reserves_nothing() {
+    let honest = linked_xml([-1].into_iter(), 0..1);
+    let boastful = ["Frames", "Stacks", "Samples"].iter().fold(honest, |xml, list| {
+        xml.replace(&format!("<{list}>"), &format!(r#"<{list} Count="2000000000">"#))
+    });
+    assert_eq!(Folder::with(boastful).run("converter report input --json").json()["total"], 1.0);
+
+    refused(nettrace(5, 8, &[1, u32::MAX]), "is damaged");
+    refused(nettrace(5, 12, &[1, 1, u32::MAX]), "is damaged");
+
+    let mut perf_data = b"PERFILE2".to_vec();
+    for field in [104, 136, 104, 136 << 40, 104, 1 << 60, 0, 0, 0, 0, 0, 0_u64] {
+        perf_data.write_all(&field.to_le_bytes()).unwrap();
+    }
+    refused(perf_data, "cannot read input");
+    refused(b"\x0a\x00\x0a\x00\x32\x00\x32\x00\x12\xff\xff\xff\xff\xff\xff\xff\x7f", "the pprof message");
+}
+
+#[test]
+fn weights_that_cannot_be_added_up_are_refused() {
+    refused("a;b 9000000000000000000\na;c 9000000000000000000\n", "too large to add up");
+    refused(SAMPLE.replace("1000000", "9000000000000000000").repeat(2), "too large to add up");
+}
