@@ -27,6 +27,7 @@ for parser in "${parsers[@]}"; do
     # The parsers are safe Rust, in which a sanitizer finds nothing.
     PERFBRIDGE_FUZZ=$parser cargo fuzz run --fuzz-dir tests/fuzz --target-dir "$work" --sanitizer none parsers \
         "$work/corpus/$parser" "$TARGET/tmp/seeds/$parser" -- -max_total_time="$seconds" -timeout=20 \
+        -dict=tests/fuzz/extremes.dict \
         -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1 -artifact_prefix="$work/faults/$parser-" ||
         failed+=("$parser")
 done

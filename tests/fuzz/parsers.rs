@@ -11,4 +11,6 @@ static PARSER: LazyLock<&Parser> = LazyLock::new(|| {
     Parser::named(&name).expect("PERFBRIDGE_FUZZ should name a parser; scripts/fuzz.sh sets it")
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = (PARSER.run)(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    (PARSER.run)(bytes);
+});
