@@ -54,7 +54,8 @@ fn the_commands_in_the_docs_are_valid() {
     for page in pages.filter(|path| path.is_file()).chain([repository().join("README.md")]) {
         let text = fs::read_to_string(page).unwrap().replace("\\\n", "");
         let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-        let is_ours = |line: &&str| !["cargo ", "ln ", "scripts/"].iter().any(|other| line.starts_with(other));
+        let is_ours =
+            |line: &&str| !["cargo ", "ln ", "scripts/"].iter().any(|other| line.starts_with(other));
         calls += blocks.flat_map(str::lines).filter(is_ours).filter(|line| is_valid_call(line)).count();
     }
     assert!(calls > 30, "only {calls} commands were found");
