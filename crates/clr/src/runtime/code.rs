@@ -101,6 +101,7 @@ impl fmt::Display for MethodName<'_> {
         self.signature.append_to(&mut text);
         let parameters = text[name_end..].find('(').map_or(text.len(), |open| name_end + open);
         text.replace_range(name_end..parameters, "");
+        perfbridge_symbolizer::jit::forget_type_addresses(&mut text);
         f.write_str(&text)
     }
 }

@@ -8,7 +8,7 @@ mod perf_map;
 
 pub use self::jitdump::read_jitdump;
 pub use self::mapped_code::MappedCode;
-pub use self::name::{ParsedName, parse_name};
+pub use self::name::{ParsedName, forget_type_addresses, parse_name};
 pub use self::perf_map::read_perf_map;
 
 /// The longest line of a map, and the longest name in a dump.

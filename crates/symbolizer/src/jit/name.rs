@@ -57,8 +57,24 @@ fn dotnet(text: &str) -> Option<ParsedName> {
     };
     let (name, parameters) = split_parameters(method)?;
     let parameters = il_syntax::respell_parameters(parameters).unwrap_or_else(|| parameters.to_owned());
-    let function = format!("{}{parameters}", name.replacen("::", ".", 1));
+    let mut function = format!("{}{parameters}", name.replacen("::", ".", 1));
+    forget_type_addresses(&mut function);
     Some(ParsedName { module: Some(module.to_owned()), function, tier, is_managed: true, is_stub: false })
+}
+
+/// Replaces each `pMT: 0x7f2a0f6bb8f8` with `?`. That is how a dynamic method's signature names a type, and the
+/// address would give the method another name in every run.
+pub fn forget_type_addresses(name: &mut String) {
+    const MARK: &str = "pMT: ";
+    let mut from = 0;
+    let mut kept = String::new();
+    while let Some(offset) = name[from..].find(MARK) {
+        kept.extend([&name[from..from + offset], "?"]);
+        let address = &name[from + offset + MARK.len()..];
+        let digits = address.strip_prefix("0x").unwrap_or(address);
+        from = name.len() - digits.trim_start_matches(|c: char| c.is_ascii_hexdigit()).len();
+    }
+    name.replace_range(..from, &kept);
 }
 
 /// Splits before the parenthesis that the last one closes.
