@@ -67,6 +67,7 @@ impl AddressSpace {
             self.methods.remove(&start);
         }
         self.methods.insert(range.start, range.end);
+        self.sites.remove(&CodeAddress::Return(range.start));
         for address in self.generated_sites.extract_if(range, |_| true) {
             self.sites.remove(&CodeAddress::Instruction(address));
             self.sites.remove(&CodeAddress::Return(address.saturating_add(1)));
@@ -133,9 +134,33 @@ impl Explorer<'_> {
         if self.space.sites.len() + self.space.call_bytes.len() >= MAX_SITES {
             self.space.forget_sites();
         }
+        // .NET turns a fault into a call from the faulting instruction. No real call returns to a method's start.
+        let meant = match address {
+            CodeAddress::Return(start) if self.starts_method(&mapping, start) => {
+                CodeAddress::Instruction(start)
+            }
+            _ => address,
+        };
         let site =
-            self.site_in_file(&mapping, address).unwrap_or_else(|| self.site_without_file(&mapping, address));
+            self.site_in_file(&mapping, meant).unwrap_or_else(|| self.site_without_file(&mapping, meant));
         self.space.sites.insert(address, site);
+    }
+
+    fn starts_method(&mut self, mapping: &Mapping, address: u64) -> bool {
+        if mapping.is_generated() {
+            return self.space.methods.contains_key(&address);
+        }
+        let Some((module, relative)) = self.locate(mapping, address) else { return false };
+        let Unwinding::Managed(Some(functions)) = &module.unwinding else { return false };
+        u32::try_from(relative)
+            .is_ok_and(|rva| functions.function_at(rva).is_some_and(|found| found.begin == rva))
+    }
+
+    /// The module that `mapping` has at `address`, and the address within it.
+    fn locate(&mut self, mapping: &Mapping, address: u64) -> Option<(&ModuleCode, u64)> {
+        let file = self.open(mapping)?;
+        let file_offset = (address - mapping.range.start).checked_add(mapping.file_offset)?;
+        self.images.locate((file, file_offset), self.architecture, self.trace, self.changes)
     }
 
     /// Each mapping of an assembly, with its module and the address within that at which the mapping starts.
@@ -163,16 +188,12 @@ impl Explorer<'_> {
         if mapping.is_generated() {
             return None;
         }
-        let file = self.open(mapping)?;
-        let file_offset = (address.for_lookup() - mapping.range.start).checked_add(mapping.file_offset)?;
-        let (module, relative) =
-            self.images.locate((file, file_offset), self.architecture, self.trace, self.changes)?;
+        let architecture = self.architecture;
+        let (module, relative) = self.locate(mapping, address.for_lookup())?;
 
         let (rule, runtime_may_know) = match &module.unwinding {
             Unwinding::Native(table) => (table.as_ref().and_then(|table| table.rule(relative)), false),
-            Unwinding::Managed(_) => {
-                (Some(precompiled_rule(self.architecture, module, relative, address)), true)
-            }
+            Unwinding::Managed(_) => (Some(precompiled_rule(architecture, module, relative, address)), true),
         };
         // A program with no table at all, as Go's are, chains every frame up to its own first.
         let starts_threads = module.starts_threads || matches!(module.unwinding, Unwinding::Native(None));

@@ -131,9 +131,12 @@ fn follow_chain<C: Code>(
     frames: &mut Vec<C::Frame>,
 ) -> (Ending, bool) {
     let (mut ending, mut has_gap, mut hides_caller) = (Ending::Broken, false, false);
+    let mut replaced = false;
     for address in addresses {
         let Some(site) = code.site(address) else { return (ending, has_gap) };
-        frames.push(site.frame);
+        if !std::mem::replace(&mut replaced, matches!(site.rule.0, Step::Replacement(_))) {
+            frames.push(site.frame);
+        }
         has_gap |= std::mem::replace(&mut hides_caller, !site.rule.keeps_frame_pointer());
         let is_root = site.starts_threads || matches!(site.rule.0, Step::Table { row: Row::Root, .. });
         ending = if is_root && frames.len() > 1 { Ending::ChainEnd } else { Ending::Broken };
