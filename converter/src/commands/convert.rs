@@ -161,5 +161,12 @@ fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Resul
         trace.counters.retain(|counter| is_wanted(Some(counter.process)));
         trace.attachments.retain(|attachment| is_wanted(attachment.process));
     }
+    if query.from.is_some() || query.to.is_some() {
+        if !std::mem::take(&mut trace.attachments).is_empty() {
+            console::warn("the embedded runtime events are left out, since they cover the whole capture");
+        }
+        let nanoseconds = |milliseconds: f64| (milliseconds * 1e6) as u64;
+        trace.restart(query.from.map_or(0, nanoseconds)..query.to.map_or(u64::MAX, nanoseconds));
+    }
     Ok(trace)
 }

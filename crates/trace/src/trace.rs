@@ -93,6 +93,29 @@ impl Trace {
         self.counters.iter_mut().for_each(|counter| counter.points.sort_by_key(|&(time, _)| time));
     }
 
+    /// Makes `range` the whole capture, with its start as time zero. The samples must lie within it already.
+    pub fn restart(&mut self, range: std::ops::Range<u64>) {
+        let shift = |time: &mut u64| *time = time.saturating_sub(range.start);
+        let within = |time: &mut Option<u64>| {
+            *time = time.filter(|&time| time <= range.end).map(|time| time.saturating_sub(range.start))
+        };
+        self.views.iter_mut().flat_map(|view| &mut view.samples).for_each(|sample| shift(&mut sample.time));
+        self.markers.retain(|marker| range.contains(&marker.time));
+        self.markers.iter_mut().for_each(|marker| shift(&mut marker.time));
+        for counter in &mut self.counters {
+            counter.points.retain(|(time, _)| range.contains(time));
+            counter.points.iter_mut().for_each(|(time, _)| shift(time));
+        }
+        self.counters.retain(|counter| !counter.points.is_empty());
+        let processes = self.processes.rows_mut().iter_mut().map(|it| [&mut it.start, &mut it.end]);
+        let threads = self.threads.rows_mut().iter_mut().map(|it| [&mut it.start, &mut it.end]);
+        processes.chain(threads).flatten().for_each(within);
+        for capture in self.captures.rows_mut() {
+            capture.started_at = capture.started_at.map(|time| time.saturating_add_unsigned(range.start));
+            capture.duration = capture.duration.min(range.end).saturating_sub(range.start);
+        }
+    }
+
     /// The frame that shows `text` and is no code, such as `BLOCKED_TIME`.
     pub fn label(&mut self, text: &str) -> FrameId {
         let text = self.texts.intern_ref(text);
