@@ -78,7 +78,12 @@ impl Folder<'_> {
             name = format!("{}-{name}", self.taken.len() + 1);
         }
         let path = self.path.join(name);
-        write_file(&path, |out| Ok(write(out)?))?;
+        write_file(&path, |out| {
+            // Events hold messages, request paths and whatever else the app logs.
+            #[cfg(unix)]
+            out.get_ref().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+            Ok(write(out)?)
+        })?;
         console::print(|out| writeln!(out, "{}", path.display()))
     }
 }

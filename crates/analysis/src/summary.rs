@@ -138,7 +138,7 @@ impl Profile<'_> {
             unnamed_percent: percent(unnamed, weight),
             unnamed_frames_percent: percent(unnamed_frames, frames),
             lost_samples: sum(captures, |quality| quality.lost_samples),
-            cautions: too_few.into_iter().chain(losses(captures)).collect(),
+            cautions: too_few.into_iter().chain(losses(captures, &side.kind)).collect(),
             notes: captures.iter().flat_map(|capture| capture.notes.clone()).collect(),
         }
     }
@@ -172,7 +172,7 @@ fn sum(captures: &[Capture], count: fn(&Quality) -> u64) -> u64 {
     captures.iter().fold(0, |sum, capture| sum.saturating_add(count(&capture.quality)))
 }
 
-fn losses(captures: &[Capture]) -> impl Iterator<Item = String> {
+fn losses(captures: &[Capture], view: &ViewKind) -> impl Iterator<Item = String> + use<> {
     let counts = [
         (sum(captures, |quality| quality.lost_events), "Runtime events lost"),
         (sum(captures, |quality| quality.throttled), "Times that the kernel paused sampling"),
@@ -182,6 +182,9 @@ fn losses(captures: &[Capture]) -> impl Iterator<Item = String> {
         ),
         (sum(captures, |quality| quality.truncated_stacks), "Stacks too deep to follow to their root"),
     ];
-    let happened = counts.into_iter().filter(|&(count, _)| count > 0);
+    // The other counts are of the kernel's samples.
+    let is_from_events = matches!(view, ViewKind::Alloc | ViewKind::Exceptions | ViewKind::Contention);
+    let relevant = if is_from_events { 1 } else { counts.len() };
+    let happened = counts.into_iter().take(relevant).filter(|&(count, _)| count > 0);
     happened.map(|(count, what)| format!("{what}: {}.", number(count as f64, 0)))
 }

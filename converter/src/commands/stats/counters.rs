@@ -187,7 +187,8 @@ impl Series {
 
     /// One digit for each slice of the time: 0 to 9, as a share of the highest value.
     fn trend(&self, (first, last): (f64, f64)) -> String {
-        let slices = self.points.len().min(TREND_WIDTH);
+        // Readings are a second apart, so a shorter slice could miss them all.
+        let slices = (((last - first) / 1050.0) as usize).clamp(1, TREND_WIDTH);
         let edge = |slice: usize| first + (last - first + 1.0) * slice as f64 / slices as f64;
         let digit = |value: f64| char::from_digit((9.0 * value / self.max).round() as u32, 10);
         (0..slices)
