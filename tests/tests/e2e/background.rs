@@ -112,7 +112,7 @@ fn a_perfcollect_script_keeps_working() {
         assert!(profile.inclusive("Shop.Checkout.Round") > 0.0, "{view}");
     }
 
-    for (graph, flag) in [("caller", "--inverted"), ("callee", "--tree")] {
+    for (graph, flag) in [("caller", "--tree"), ("callee", "--inverted")] {
         let old = in_folder(out, &format!("view sample.trace.zip -processfilter dotnet -graphtype {graph}"));
         let new = in_folder(out, &format!("view sample.trace.zip --process dotnet {flag}")).expect_success();
         assert_eq!(old.expect_success().stdout, new.stdout);

@@ -97,8 +97,8 @@ impl Translated {
             ("-events", _) => list(value).for_each(|group| events.add_group(group)),
             ("-rawevents", _) => list(value).for_each(|event| events.add_tracepoint(event)),
             ("-processfilter", _) => self.flag(format!("--process={value}")),
-            ("-graphtype", "callee") => self.flag("--tree"),
-            ("-graphtype", "caller") => self.flag("--inverted"),
+            ("-graphtype", "caller") => self.flag("--tree"),
+            ("-graphtype", "callee") => self.flag("--inverted"),
             ("-graphtype", _) => return Err(format!("-graphtype is caller or callee, not '{value}'")),
             ("-viewer", "lttng") => {
                 return Err(
@@ -157,8 +157,8 @@ mod tests {
                 "collect a -events DotNETRuntime_ExceptionKeyword,DotNETRuntime_GCKeyword -- app -pid 1",
                 "collect a --runtime-events=gc,alloc,exceptions -- app -pid 1",
             ),
-            ("view a -processfilter Shop -graphtype Caller", "view a --process=Shop --inverted"),
-            ("view a -graphtype callee -viewer perf", "view a --tree"),
+            ("view a -processfilter Shop -graphtype Caller", "view a --process=Shop --tree"),
+            ("view a -graphtype callee -viewer perf", "view a --inverted"),
             ("install -force", "install"),
         ] {
             assert_eq!(translated(line), Ok((expected.to_owned(), String::new())), "{line}");
