@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::cli::CaptureArgs;
 use crate::dotnet::{self, Selection};
 use crate::machine::root::{self, Root};
+use crate::output::TEMPORARY_PREFIX;
 use crate::sampling::Sampler;
 use crate::sys::{self, Limits};
 use crate::user::User;
@@ -20,10 +21,22 @@ use crate::user::User;
 /// Ctrl+C reaches the command too, and it gets this long to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The hidden command that runs [`remove_when_input_ends`].
+pub(crate) const JANITOR_COMMAND: &str = "janitor";
+
+pub(crate) fn remove_when_input_ends(folder: &Path) -> Result<()> {
+    let is_ours = folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY_PREFIX));
+    anyhow::ensure!(is_ours, "only the collector itself runs this command");
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    // After a normal end it has gone already.
+    let _ = std::fs::remove_dir_all(folder);
+    Ok(())
+}
+
 pub(crate) struct Launched {
     child: Child,
     status: Option<ExitStatus>,
-    /// Its runtime writes events besides those of code, and cannot be told to stop.
+    /// A runtime in it writes its own file, and cannot be told to stop.
     writes_events: bool,
 }
 
@@ -32,6 +45,8 @@ pub(crate) struct EventFolder {
     /// Opened before the command's user gets it, who could put anything in its place.
     root: Root,
     folder: TempDir,
+    /// Removes the folder when its input ends, as it does even if the collector is killed.
+    _janitor: Option<Child>,
     /// What they write besides the events of code.
     pub(crate) selection: Selection,
 }
@@ -48,6 +63,9 @@ impl Launched {
         command.args(arguments);
         if args.name == Path::new("-") {
             command.stdout(std::io::stderr());
+        }
+        if let Some(stderr) = &args.callers_stderr {
+            command.stderr(stderr.try_clone()?);
         }
         if let Some(User { name, home, .. }) = &user {
             let variables = [("USER", name), ("LOGNAME", name), ("HOME", home)];
@@ -66,11 +84,7 @@ impl Launched {
         sys::before_exec(&mut command, limits, user);
         let child = sampler.launch(&mut command)?;
         let child = child.map_err(|error| anyhow!("cannot run {}: {error}. {hint}", program.display()))?;
-        let writes_events = events.as_ref().is_some_and(|folder| {
-            folder.selection.topics.iter().any(|&topic| topic != Topic::Jit)
-                || !folder.selection.providers.is_empty()
-        });
-        Ok((Self { child, status: None, writes_events }, events))
+        Ok((Self { child, status: None, writes_events: events.is_some() }, events))
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -96,7 +110,8 @@ impl Launched {
             Some((Some(code), _)) => format!("The command exited with status {code}."),
             Some((_, signal)) => format!("The command was ended by signal {}.", signal.unwrap_or_default()),
             None if self.writes_events => format!(
-                "The command is still running, as process {}, and writes events to its temporary folder until it exits.",
+                "The command is still running, as process {}. If it is .NET, it writes events to a deleted \
+                 temporary file until it exits; for a service, use --pid.",
                 self.child.id()
             ),
             None => format!("The command is still running, as process {}.", self.child.id()),
@@ -120,11 +135,15 @@ impl EventFolder {
             nix::unistd::chown(folder.path(), Some(user.uid), Some(user.gid)).ok()?;
         }
         let mut selection = args.selection();
-        if args.duration.is_some() {
+        // The runtime's sampler pauses it, so that must be a session that can be stopped.
+        selection.topics.retain(|&topic| topic != Topic::ThreadSamples);
+        if args.duration.is_some() || args.callers_stderr.is_some() {
             selection.topics.retain(|&topic| topic == Topic::Jit);
             selection.providers.clear();
         }
-        Some(Self { root, folder, selection })
+        let mut janitor = crate::commands::own_command(JANITOR_COMMAND);
+        let janitor = janitor.arg(folder.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        Some(Self { root, folder, selection, _janitor: janitor })
     }
 
     fn announce(&self, command: &mut Command) {

@@ -14,6 +14,7 @@ use crate::machine::root;
 use crate::user::User;
 
 const ARCHIVE_SUFFIX: &str = ".trace.zip";
+pub(crate) const TEMPORARY_PREFIX: &str = "perfbridge-";
 const SPOOL_SUFFIX: &str = ".trace.spool";
 const LOG_SUFFIX: &str = ".trace.log";
 
@@ -53,7 +54,7 @@ pub(crate) fn archive_path(name: &Path) -> PathBuf {
 pub(crate) fn temporary_folder() -> io::Result<TempDir> {
     let private = Permissions::from_mode(0o700);
     let make = |parent: PathBuf| {
-        tempfile::Builder::new().prefix("perfbridge-").permissions(private.clone()).tempdir_in(parent)
+        tempfile::Builder::new().prefix(TEMPORARY_PREFIX).permissions(private.clone()).tempdir_in(parent)
     };
     make(std::env::temp_dir()).or_else(|error| make("/dev/shm".into()).map_err(|_| error))
 }

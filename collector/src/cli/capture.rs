@@ -1,7 +1,9 @@
 //! The flags that say what to capture, and how.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use perfbridge_clr::Topic;
@@ -43,6 +45,10 @@ pub(crate) struct CaptureArgs {
     /// Also have .NET 8 and later write a perf map. It stays in their /tmp, and has crashed .NET 10
     #[arg(long)]
     pub(crate) enable_perf_map: bool,
+
+    /// In the background, the standard error that `start` had, for COMMAND.
+    #[arg(skip)]
+    pub(crate) callers_stderr: Option<Arc<OwnedFd>>,
 
     #[command(flatten)]
     pub(crate) events: EventArgs,

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use crate::{console, spool, sys};
 
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// A launched command shares the log, and may have filled it.
+/// A flight recorder that repeats may have filled the log.
 const MAX_SHOWN: u64 = 1 << 20;
 
 /// End the capture that `start` began, and wait for its archive
@@ -36,16 +37,19 @@ pub(crate) struct StopArgs {
     name: PathBuf,
 }
 
-pub(crate) fn start(args: &CaptureArgs) -> Result<()> {
+pub(crate) fn start(mut args: CaptureArgs) -> Result<()> {
     ensure!(args.name.as_os_str() != "-", "a capture in the background has no standard output. Give a NAME");
     let output = Output::new(&args.name)?;
     let (log, writer) = Log::create(&output)?;
     let Some(child) = sys::fork().context("cannot start a process")? else {
         drop(log);
+        if !args.command.is_empty() {
+            args.callers_stderr = Some(std::io::stderr().as_fd().try_clone_to_owned()?.into());
+        }
         detach(&writer, !args.command.is_empty()).context("cannot go to the background")?;
         // Closing any descriptor of the log would release its lock.
         std::mem::forget(writer);
-        return collect::run(args);
+        return collect::run(&args);
     };
     loop {
         let has_exited = waitpid(child, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive);

@@ -8,12 +8,16 @@ mod ps;
 mod recover;
 mod view;
 
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
 use anyhow::Result;
 use clap::CommandFactory;
 use perfbridge_console::Reference;
 
 use crate::cli::{CaptureArgs, Cli};
 use crate::dotnet::relay;
+use crate::launch;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -47,13 +51,24 @@ pub(crate) enum Command {
     Relay {
         order: String,
     },
+    #[command(name = launch::JANITOR_COMMAND, hide = true)]
+    Janitor {
+        folder: std::path::PathBuf,
+    },
+}
+
+/// Runs one of the hidden commands in a process group of its own, which no terminal signals. It ends with its input.
+pub(crate) fn own_command(name: &str) -> std::process::Command {
+    let mut command = std::process::Command::new("/proc/self/exe");
+    command.arg0("collector").arg(name).process_group(0).stdin(Stdio::piped());
+    command
 }
 
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         match self {
             Self::Collect(args) => collect::run(&args),
-            Self::Start(args) => background::start(&args),
+            Self::Start(args) => background::start(args),
             Self::Stop(args) => background::stop(&args),
             Self::Recover(args) => recover::run(&args),
             Self::View(args) => view::run(args),
@@ -63,6 +78,7 @@ impl Command {
             Self::Install => needless("the collector is one file, and uses neither perf nor LTTng"),
             Self::Setenv => needless("the collector attaches to apps that were started without any variable"),
             Self::Reference(reference) => reference.write(Cli::command()),
+            Self::Janitor { folder } => launch::remove_when_input_ends(&folder),
             Self::Relay { order } => relay::serve(&order),
         }
     }

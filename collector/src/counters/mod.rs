@@ -18,6 +18,9 @@ pub(crate) use self::reading::{Measure, Reading, restore};
 
 const INTERVAL: u64 = 1_000_000_000;
 
+/// A process that is killed has no last reading, so one this recent stands for it.
+const SORT_INTERVAL: Duration = Duration::from_secs(15);
+
 #[derive(Default)]
 pub(crate) struct Counters {
     /// `None` for one with nothing to read, such as a kernel thread.
@@ -26,14 +29,14 @@ pub(crate) struct Counters {
     /// From the capture's start.
     next_time: u64,
     /// How often memory is sorted by kind even if it has not changed, and when that last was.
-    sort_interval: Option<Duration>,
+    sort_interval: Duration,
     sorted: u64,
 }
 
 impl Counters {
     /// If only the last `window` is kept, it needs an early reading of memory by kind wherever it falls.
     pub(crate) fn new(window: Option<Duration>) -> Self {
-        Self { sort_interval: window.map(|window| window / 3), ..Self::default() }
+        Self { sort_interval: window.map_or(SORT_INTERVAL, |window| window / 3), ..Self::default() }
     }
 
     pub(crate) fn is_due(&self, time: u64) -> bool {
@@ -48,7 +51,7 @@ impl Counters {
         is_last: bool,
     ) -> Vec<Reading> {
         let unsorted_for = Duration::from_nanos(time.saturating_sub(self.sorted));
-        let must_sort = is_last || self.sort_interval.is_some_and(|interval| unsorted_for >= interval);
+        let must_sort = is_last || unsorted_for >= self.sort_interval;
         if must_sort {
             self.sorted = time;
         }

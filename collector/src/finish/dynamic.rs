@@ -37,8 +37,7 @@ struct ProcessCode {
 }
 
 impl DynamicCode {
-    /// `None` if the spool has no sample, no recorded stream and no trigger.
-    pub(super) fn read(spool: &Spool, restored: &mut Restored) -> io::Result<Option<Self>> {
+    pub(super) fn read(spool: &Spool, restored: &mut Restored) -> io::Result<Self> {
         let Restored { trace, origin, window, streams, recordings, assemblies, .. } = restored;
         let mut wanted = BTreeMap::<ProcessId, FxHashSet<u64>>::new();
         spool::for_each_sample(spool, window, trace, |trace, sample, frames, shared| {
@@ -74,7 +73,12 @@ impl DynamicCode {
             mapped.retain(|&(_, module, _)| trace.modules.get(module).is_some());
             processes.entry(process).and_modify(|code| code.assemblies = mapped);
         }
-        Ok((!processes.is_empty() || !trace.markers.is_empty()).then_some(Self { processes }))
+        Ok(Self { processes })
+    }
+
+    /// Whether no process has a sample or an event.
+    pub(super) fn is_empty(&self) -> bool {
+        self.processes.is_empty()
     }
 
     /// The frame at an address in a runtime's own stack. `time` is on the runtime's clock.

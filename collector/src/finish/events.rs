@@ -50,7 +50,7 @@ pub(super) fn notes(restored: &Restored) -> Vec<String> {
     let lacking = unheard.iter().filter(|&&(process, _)| is_recorded(process)).map(|(process, reason)| {
         let process = &trace.processes[*process];
         format!(
-            "Runtime events of {} ({}) are missing: {reason}.",
+            "Runtime events of {} ({}) are missing or incomplete: {reason}.",
             process.name,
             process.pid.unwrap_or_default()
         )

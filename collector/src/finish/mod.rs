@@ -90,7 +90,11 @@ impl Job<'_> {
     fn make(&self, folder: &Path) -> Result<Option<(Made, NamedTempFile)>> {
         let mut restored = Restored::read(self.spool)?;
         spool::restore_names(self.spool, &mut restored.trace);
-        let Some(mut code) = DynamicCode::read(self.spool, &mut restored)? else { return Ok(None) };
+        let mut code = DynamicCode::read(self.spool, &mut restored)?;
+        // In a series, a quiet interval is a result too.
+        if code.is_empty() && restored.trace.markers.is_empty() && self.output.number.is_none() {
+            return Ok(None);
+        }
         let mut batches = Batches::new(NamedTempFile::new_in(folder)?.into_file());
         batches.add_spooled(self.spool, &mut restored, &mut code)?;
         events::record(self.spool, &mut restored, &mut code, &mut batches)?;

@@ -75,6 +75,13 @@ pub(crate) fn open_file(pid: u32, controller: &str, names: &[&str]) -> Option<Fi
     })
 }
 
+/// Whether the process cannot run, as after `docker pause`.
+pub(crate) fn is_frozen(pid: u32) -> bool {
+    let state = open_file(pid, "freezer", &["freezer.state", "cgroup.events"]);
+    let state = state.and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default();
+    state.lines().any(|line| matches!(line, "FROZEN" | "frozen 1"))
+}
+
 fn path_for<'a>(controller: &str, memberships: &'a str) -> Option<&'a str> {
     let rows = || memberships.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let own_hierarchy = rows().find(|(controllers, _)| controllers.split(',').any(|name| name == controller));

@@ -53,7 +53,7 @@ impl LiveMachine {
     }
 
     fn current_root(&mut self, pid: u32) -> Option<Arc<Root>> {
-        let [namespace, folder] = ["ns/mnt", "root"].map(|name| fs::metadata(format!("/proc/{pid}/{name}")));
+        let [namespace, folder] = ["ns/mnt", "root"].map(|name| fs::metadata(proc::entry(pid, name)));
         let folder = folder.ok()?;
         let key = [namespace.ok()?.ino(), folder.dev(), folder.ino()];
         self.roots.get(&key).and_then(Weak::upgrade).or_else(|| {
@@ -67,7 +67,7 @@ impl LiveMachine {
     /// The very file that is mapped. `map_files` has it even once it is deleted, but takes `CAP_SYS_ADMIN`.
     pub(crate) fn open_mapped(&mut self, pid: u32, mapping: &Mapping) -> Option<File> {
         let is_mapped_file = |handle: &File| handle.metadata().is_ok_and(|file| file.ino() == mapping.inode);
-        let link = format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.range.start, mapping.range.end);
+        let link = proc::entry(pid, &format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end));
         // Some overlay file systems report one inode in mappings and another to `stat`.
         let is_same_path = || fs::read_link(&link).is_ok_and(|path| path.as_os_str() == &*mapping.path);
         let through_link = root::locate(&link).ok().filter(|handle| is_mapped_file(handle) || is_same_path());
@@ -96,7 +96,7 @@ impl Machine for LiveMachine {
 
     fn read_code(&mut self, pid: u32, address: u64, buffer: &mut [u8]) -> usize {
         let handles = self.processes.entry(pid).or_default();
-        let memory = handles.memory.get_or_insert_with(|| File::open(format!("/proc/{pid}/mem")).ok());
+        let memory = handles.memory.get_or_insert_with(|| File::open(proc::entry(pid, "mem")).ok());
         memory.as_ref().and_then(|memory| memory.read_at(buffer, address).ok()).unwrap_or(0)
     }
 

@@ -30,6 +30,16 @@ pub(crate) fn threads(pid: u32) -> Vec<u32> {
     numbered_entries(format!("/proc/{pid}/task"))
 }
 
+/// The path of something that a process's threads share. Once the first has exited, only the others have it.
+pub(crate) fn entry(pid: u32, name: &str) -> String {
+    let is_gone = |id: &u32| {
+        fs::read_link(format!("/proc/{id}/root"))
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    };
+    let other = is_gone(&pid).then(|| threads(pid).into_iter().find(|tid| !is_gone(tid))).flatten();
+    format!("/proc/{}/{name}", other.unwrap_or(pid))
+}
+
 pub(crate) fn stat(pid: u32) -> Option<Stat> {
     Stat::from_read(text(format!("/proc/{pid}/stat"))?.as_bytes()).ok()
 }
@@ -86,13 +96,13 @@ impl Status {
 
 /// The program and its arguments; empty for a kernel thread.
 pub(crate) fn command_line(pid: u32) -> Vec<String> {
-    let line = text(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = text(entry(pid, "cmdline")).unwrap_or_default();
     line.trim_end_matches('\0').split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// One of the variables that the process started with. None is ever stored.
 pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
-    let environment = text(format!("/proc/{pid}/environ"))?;
+    let environment = text(entry(pid, "environ"))?;
     environment.split('\0').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 
@@ -107,7 +117,7 @@ pub(crate) fn cgroups(pid: u32) -> Option<String> {
 }
 
 pub(crate) fn mounts(pid: u32) -> Vec<MountInfo> {
-    let table = text(format!("/proc/{pid}/mountinfo")).unwrap_or_default();
+    let table = text(entry(pid, "mountinfo")).unwrap_or_default();
     table.lines().filter_map(|line| MountInfo::from_line(line).ok()).collect()
 }
 
@@ -121,23 +131,23 @@ pub(crate) fn listening_sockets(pid: u32) -> Vec<(u64, String)> {
         let [_, _, _, ACCEPTS_CONNECTIONS, _, _, inode] = fields[..] else { return None };
         Some((inode.parse().ok()?, path.to_owned()))
     };
-    text(format!("/proc/{pid}/net/unix")).unwrap_or_default().lines().filter_map(socket).collect()
+    text(entry(pid, "net/unix")).unwrap_or_default().lines().filter_map(socket).collect()
 }
 
 /// The inodes of the sockets that the process has open, read as they are asked for.
 pub(crate) fn open_sockets(pid: u32) -> impl Iterator<Item = u64> {
-    fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().filter_map(|entry| {
+    fs::read_dir(entry(pid, "fd")).into_iter().flatten().flatten().filter_map(|entry| {
         fs::read_link(entry.path()).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
     })
 }
 
 pub(crate) fn executable_mappings(pid: u32) -> Option<Vec<Mapping>> {
-    Some(text(format!("/proc/{pid}/maps"))?.lines().filter_map(executable_mapping).collect())
+    Some(text(entry(pid, "maps"))?.lines().filter_map(executable_mapping).collect())
 }
 
 /// Leaves out the address space that is only reserved.
 pub(crate) fn accessible_mappings(pid: u32) -> Option<Vec<Mapping>> {
-    Some(text(format!("/proc/{pid}/maps"))?.lines().filter_map(|line| mapping(line, 'r')).collect())
+    Some(text(entry(pid, "maps"))?.lines().filter_map(|line| mapping(line, 'r')).collect())
 }
 
 fn executable_mapping(line: &str) -> Option<Mapping> {

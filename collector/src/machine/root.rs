@@ -47,7 +47,7 @@ pub(crate) fn open_regular(handle: &File) -> io::Result<File> {
 
 impl Root {
     pub(crate) fn of_process(pid: u32) -> io::Result<Self> {
-        Self::at(format!("/proc/{pid}/root"))
+        Self::at(super::proc::entry(pid, "root"))
     }
 
     pub(crate) fn at(folder: impl AsRef<Path>) -> io::Result<Self> {

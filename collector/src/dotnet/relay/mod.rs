@@ -11,9 +11,8 @@ mod session;
 mod sink;
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -87,11 +86,10 @@ impl Relay {
         folder: &Path,
         hear: impl FnMut(Report) + Send + 'static,
     ) -> io::Result<Self> {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("collector").arg(COMMAND).arg(serde_json::to_string(order)?);
-        command.current_dir(folder).process_group(0);
+        let mut command = crate::commands::own_command(COMMAND);
+        command.arg(serde_json::to_string(order)?).current_dir(folder);
         let reports = if order.events.is_some() { Stdio::piped() } else { Stdio::null() };
-        let mut child = command.stdin(Stdio::piped()).stdout(reports).stderr(Stdio::piped()).spawn()?;
+        let mut child = command.stdout(reports).stderr(Stdio::piped()).spawn()?;
         let listener = child.stdout.take().map(|output| {
             let reports =
                 BufReader::new(output).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());

@@ -13,7 +13,7 @@ use crossbeam_channel::Receiver;
 use super::sink::{Destination, Sink};
 use crate::dotnet::ipc::{Message, Tracing};
 use crate::dotnet::socket::DiagnosticSocket;
-use crate::machine::proc;
+use crate::machine::{cgroup, proc};
 
 /// A runtime that has events writes them every 100 ms.
 const IDLE: Duration = Duration::from_millis(250);
@@ -62,6 +62,9 @@ impl Session {
     pub(super) fn stop(mut self, socket: &DiagnosticSocket, patience: Duration) -> io::Result<()> {
         if proc::stat(socket.pid()).is_some_and(|stat| matches!(stat.state, 'T' | 't')) {
             return Err(io::Error::other("it was stopped"));
+        }
+        if cgroup::is_frozen(socket.pid()) {
+            return Err(io::Error::other("it was paused"));
         }
         let has_ended = self.copied.try_recv().ok();
         // Even a session that nobody reads any more keeps a thread in older runtimes, until it is stopped.
