@@ -37,6 +37,14 @@ static class Generated
         }
     }
 
+    /// <summary>Matches with a compiled expression, whose methods' signatures name types by address.</summary>
+    public static Action CompiledRegex()
+    {
+        var regex = new System.Text.RegularExpressions.Regex(@"(\w+)@(\w+)\d", System.Text.RegularExpressions.RegexOptions.Compiled);
+        string text = string.Concat(Enumerable.Repeat("buyer@example ", 500));
+        return () => Shares.Sink += (ulong)regex.Matches(text).Count;
+    }
+
     /// <summary>Compiles as fast as it can, so that the runtime has many events to write.</summary>
     public static void CompileRound() => Shares.Sink += Compile($"Fresh{serial++}")(1);
 

@@ -25,6 +25,8 @@ static class Program
         ["shapes"] = () => Shapes.Round,
         ["reuse"] = () => Generated.ReuseRound,
         ["unload"] = () => Plugins.Round,
+        ["faults"] = () => Shapes.FaultRound,
+        ["regex"] = Generated.CompiledRegex,
         ["compile"] = () => Generated.CompileRound,
         ["methods"] = Generated.ManyMethods,
         ["threads"] = Shapes.ManyThreads,

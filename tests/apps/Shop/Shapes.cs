@@ -77,6 +77,17 @@ static class Shapes
         return (long)Shares.Spin(300_000) + scratch[9];
     }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    public static void FaultRound()
+    {
+        try { sink += Dereference(null!); }
+        catch (NullReferenceException) { sink++; }
+    }
+
+    /// <summary>Its first instruction is the load that faults.</summary>
+    [MethodImpl(MethodImplOptions.NoInlining | MethodImplOptions.AggressiveOptimization)]
+    static int Dereference(string text) => text.Length;
+
     /// <summary>Sixty frames of a kilobyte each: deeper than the copied stack, within the kernel's chain.</summary>
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static void DeepRound()

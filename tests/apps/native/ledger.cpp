@@ -93,5 +93,12 @@ int main(int, char **argv) {
     signal(SIGUSR1, ledger::on_signal);
     puts("ready");
     fflush(stdout);
-    while (clock() < atof(argv[2]) * CLOCKS_PER_SEC) ledger::round(argv[1]);
+    auto work = [argv] {
+        while (clock() < atof(argv[2]) * CLOCKS_PER_SEC) ledger::round(argv[1]);
+    };
+    if (argv[1] == std::string("orphan")) {
+        std::thread(work).detach();
+        pthread_exit(nullptr);
+    }
+    work();
 }

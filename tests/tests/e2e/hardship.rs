@@ -147,3 +147,14 @@ fn a_busy_server_serves_every_request_through_200_captures_and_keeps_nothing() {
     wait_until("every session is over", || (belongings(pid), files()) == before);
     assert!(server.load(1).1 > 0.0 && server.running.finish().success());
 }
+
+#[test]
+fn a_series_goes_on_through_a_quiet_interval() {
+    require!(root());
+    let folder = tempfile::tempdir().unwrap();
+    let idle = Running::ready(Command::new("sh").args(["-c", "echo ready; read line"]));
+    let mut command = collector(folder.path());
+    command.args(["collect", "a", "--duration", "0.3", "--repeat", "2", "--pid", &idle.pid().to_string()]);
+    run(&mut command).expect_success();
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}

@@ -125,3 +125,60 @@ fn a_launched_program_never_waits_for_the_collector() {
     wait_until("the program has finished", || collecting.stdout().contains("finished"));
     collecting.end(Signal::SIGCONT).expect_success().expect_said(&["exited with status 0"]);
 }
+
+#[test]
+fn a_killed_collector_leaves_its_command_no_folder() {
+    require!(root());
+    let [temporary, output] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let mut command = collector(output.path());
+    command.env("TMPDIR", temporary.path()).args([
+        "collect",
+        "a",
+        "--",
+        "sh",
+        "-c",
+        "ls $TMPDIR; kill -KILL $PPID",
+    ]);
+    assert!(Collecting::spawn(&mut command).wait().stdout.starts_with("perfbridge-"));
+    wait_until("the folder is gone", || files(temporary.path()).is_empty());
+}
+
+#[test]
+fn a_command_that_outlives_a_background_capture_keeps_its_errors_and_is_sampled_no_more() {
+    require!(root());
+    let app = require!(App::build("Shop", 10));
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = collector(folder.path());
+    command.args([
+        "start",
+        "a",
+        "--sampler",
+        "runtime",
+        "--",
+        "sh",
+        "-c",
+        r#"echo $$ >&2; exec "$0" "$1" sleepy 60"#,
+    ]);
+    let starting = Collecting::spawn(command.arg(&app.host).arg(&app.dll));
+    wait_until("the app runs", || starting.stdout().contains("ready"));
+    let pid: u32 = starting.stderr().lines().find_map(|line| line.parse().ok()).unwrap();
+    // The sampler's thread is the one that wakes a thousand times a second.
+    let switches_in_a_while = || {
+        let switches = || -> u64 {
+            let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+            let texts = tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok());
+            texts
+                .filter_map(|text| {
+                    text.split_once("\nvoluntary_ctxt_switches:\t")?.1.lines().next()?.parse::<u64>().ok()
+                })
+                .sum()
+        };
+        let before = switches();
+        std::thread::sleep(Duration::from_millis(500));
+        switches().saturating_sub(before)
+    };
+    wait_until("the runtime samples", || switches_in_a_while() > 100);
+    perfbridge_tests::run(collector(folder.path()).args(["stop", "a"])).expect_success();
+    wait_until("the runtime samples no more", || switches_in_a_while() < 60);
+    signal(pid, Signal::SIGKILL);
+}

@@ -110,6 +110,16 @@ fn self_contained_and_single_file_apps_are_named_like_any_other() {
 }
 
 #[test]
+fn no_name_holds_an_address() {
+    require!(root());
+    for major in versions() {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["regex", "0.5"]), &[]);
+        assert!(measured.profile.inclusive("dynamicClass.") > 0.0, ".NET {major}");
+        assert_eq!(measured.profile.inclusive("pMT"), 0.0, ".NET {major}");
+    }
+}
+
+#[test]
 fn names_may_be_in_any_script() {
     require!(root());
     for major in versions() {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use perfbridge_testkit::native::shell;
 use perfbridge_testkit::{Running, program, require, root};
-use perfbridge_tests::{Profile, compile_ledger, ledger, sample_for};
+use perfbridge_tests::{Profile, compile_ledger, ledger, sample_for, wait_until};
 
 const POST: &str = "ledger!ledger::post";
 
@@ -22,6 +22,16 @@ fn symbols_inlines_lines_the_vdso_and_the_kernel_are_named() {
     );
     let files = profile.trace.source_files.rows();
     assert!(files.iter().any(|file| file.path.ends_with("ledger.cpp")), "lines are stored");
+}
+
+#[test]
+fn a_process_whose_first_thread_has_exited_is_named() {
+    require!(root());
+    let running = Running::ready(Command::new(require!(ledger())).args(["orphan", "1000"]));
+    let status = format!("/proc/{}/status", running.pid());
+    wait_until("its first thread exits", || std::fs::read_to_string(&status).unwrap().contains("State:\tZ"));
+    let (profile, _) = sample_for(running.pid(), 200, &[]);
+    Profile::expect_share(&profile.stacks, 95.0, |stack| stack.has(POST) && stack.is_whole());
 }
 
 #[test]

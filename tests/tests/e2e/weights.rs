@@ -46,3 +46,34 @@ fn a_process_that_mostly_sleeps_shows_its_real_cpu_time() {
         }
     }
 }
+
+#[test]
+fn an_archive_cut_to_a_time_range_reports_as_that_range_of_the_whole() {
+    require!(root());
+    let measured =
+        measure(&mut require!(App::build("Shop", 10)).command(["mix", "1.5"]), &["--runtime-events", "gc"]);
+    let folder = measured.folder.path();
+    let json = |line: &str| -> serde_json::Value {
+        serde_json::from_str(
+            &run(converter(folder).args(line.split(' ')).arg("--json")).expect_success().stdout,
+        )
+        .unwrap()
+    };
+    let range = "--from 500 --to 1000";
+    run(converter(folder).args(format!("convert capture.trace.zip {range} -o cut.trace.zip").split(' ')))
+        .expect_success();
+    let (cut, whole) = (json("report cut.trace.zip"), json(&format!("report capture.trace.zip {range}")));
+    for figure in ["total", "duration", "cores"] {
+        assert_eq!(cut["summary"][figure], whole["summary"][figure], "{figure}");
+    }
+    let in_range = measured
+        .profile
+        .trace
+        .markers
+        .iter()
+        .filter(|marker| (500_000_000..1_000_000_000).contains(&marker.time));
+    assert_eq!(
+        perfbridge_tests::Profile::read(folder.join("cut.trace.zip")).trace.markers.len(),
+        in_range.count()
+    );
+}

@@ -73,6 +73,19 @@ fn frameless_methods_prologs_stubs_and_handlers_hide_no_caller() {
 }
 
 #[test]
+fn a_fault_at_a_methods_first_instruction_keeps_the_method_and_its_caller() {
+    require!(root());
+    for major in versions() {
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["faults", "1"]), &[]);
+        assert!(measured.profile.named_managed_callers() >= 99.0, ".NET {major}");
+        let faulting = measured.profile.main_thread().filter(|stack| stack.has("Shapes.Dereference"));
+        Profile::expect_share(faulting, 99.0, |stack| {
+            stack.has_chain(&["Shapes.FaultRound", "Shapes.Dereference"])
+        });
+    }
+}
+
+#[test]
 fn a_stack_deeper_than_the_copy_goes_on_along_frame_pointers() {
     require!(root());
     for major in versions() {
@@ -126,7 +139,8 @@ fn frame_pointers_alone_serve_code_that_keeps_them() {
     let mut workload = require!(App::build("Shop", 10)).command(["deep", "0.5"]);
     let measured = measure(&mut workload, &["--unwind", "frame-pointer"]);
     Profile::expect_share(measured.profile.main_thread(), 95.0, |stack| {
-        stack.is_whole() && stack.has("Program.Main")
+        // The loop was replaced while it ran, which leaves two frames for one call.
+        stack.is_whole() && stack.has("Program.Main") && !stack.has_chain(&["Shares.Spin", "Shares.Spin"])
     });
 }
 
