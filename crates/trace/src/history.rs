@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// Ranges of like size that start within one's length of an address. Real ones are a handful.
+const MAX_NEIGHBORS: usize = 1024;
+
 /// Ranges of addresses that are loaded, unloaded and reused, such as JIT code or images.
 ///
 /// Events may be recorded in any order, which is how runtimes deliver them.
@@ -61,6 +64,7 @@ fn latest_covering<T>(loads: &Loads<T>, magnitude: u32, address: u64, time: u64)
     let start_at_or_below = |limit: u64| loads.range(..=(limit, u64::MAX)).next_back().map(|(key, _)| key.0);
     std::iter::successors(start_at_or_below(address), |start| start_at_or_below(start.checked_sub(1)?))
         .take_while(|&start| start >= lowest)
+        .take(MAX_NEIGHBORS)
         .filter_map(|start| loads.range((start, 0)..=(start, time)).next_back())
         .filter(|(_, (end, _))| address < *end)
         .map(|(&(start, loaded), (_, value))| (start, loaded, value))
