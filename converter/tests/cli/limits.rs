@@ -146,6 +146,12 @@ fn a_deep_stack_with_a_sample_at_every_level_is_reported_and_drawn() {
 }
 
 #[test]
+fn a_long_line_is_not_scanned_again_for_each_of_endless_warnings() {
+    let text = format!("{SAMPLE}\t10 {}{}(m)\n", "f".repeat(4 << 20), "BFD: x\n".repeat(20_000));
+    assert_eq!(Folder::with(text).run("converter report input --json").json()["total"], 1.0);
+}
+
+#[test]
 fn a_huge_declared_count_reserves_nothing() {
     let honest = linked_xml([-1].into_iter(), 0..1);
     let boastful = ["Frames", "Stacks", "Samples"].iter().fold(honest, |xml, list| {

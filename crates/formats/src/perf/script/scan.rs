@@ -11,6 +11,9 @@ use super::warnings;
 use crate::error::excerpt;
 use crate::perf::switches::Scheduling;
 
+/// A line is scanned again for each warning within it. Past this many bytes in a chunk, warnings are stray text.
+const MOST_RESCANNED: usize = 16 << 20;
+
 /// One chunk. Its ids are its scanner's own, and count on from that scanner's earlier chunks.
 #[derive(Default)]
 pub(super) struct Scanned {
@@ -90,12 +93,14 @@ pub(super) struct Scanner {
     /// The keys of the functions that it has met, and room for the next.
     functions: Interner<TextId, Box<[u8]>>,
     key: Vec<u8>,
+    /// How many more bytes of this chunk may be scanned again.
+    allowance: usize,
 }
 
 impl Scanner {
     pub(super) fn new(index: usize, layout: Layout) -> Self {
         let (words, lines, functions, key) = Default::default();
-        Self { index, layout, words, lines, functions, key }
+        Self { index, layout, words, lines, functions, key, allowance: 0 }
     }
 
     pub(super) fn scan(&mut self, mut text: &mut [u8]) -> Scanned {
@@ -104,6 +109,7 @@ impl Scanner {
             frames: Vec::with_capacity(text.len() / 64),
             ..Scanned::default()
         };
+        self.allowance = MOST_RESCANNED;
         let mut previous = None;
         while !text.is_empty() {
             let (frame, length) = match previous.and_then(|line| self.lines.guess(line, text)) {
@@ -141,7 +147,10 @@ impl Scanner {
             self.event(&header, out);
         } else if text[..length].trim_ascii().is_empty() {
             out.add(ItemKind::Blank);
-        } else if let Some((removed, lines)) = warnings::remove(text, length) {
+        } else if let Some(rest) = self.allowance.checked_sub(length)
+            && let Some((removed, lines)) = warnings::remove(text, length)
+        {
+            self.allowance = rest;
             out.line_count += lines;
             return (None, removed);
         } else {
