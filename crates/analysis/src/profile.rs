@@ -92,7 +92,6 @@ impl<'a> Profile<'a> {
         profile.measure();
         if query.fold_percent > 0.0 {
             profile.fold_below(query.fold_percent);
-            profile.measure();
         }
         let total = profile.total();
         if query.normalize && total.baseline != 0 {
@@ -190,6 +189,10 @@ impl<'a> Profile<'a> {
             }
         });
         self.own = own;
+        self.sum_and_link();
+    }
+
+    fn sum_and_link(&mut self) {
         self.inclusive = self.roll_up(None);
         self.links = vec![Links::default(); self.own.len()].into();
         for (id, node) in self.shaping.tree.nodes.iter().rev() {
@@ -221,5 +224,12 @@ impl<'a> Profile<'a> {
             let node = targets[place.node];
             *place = Place { node, folded: place.folded || node != place.node };
         }
+        // Moving the nodes' sums is much cheaper than another pass over the samples.
+        for (node, &target) in targets.iter().filter(|&(node, &target)| node != target) {
+            let moved = std::mem::take(&mut self.own[node]).tally;
+            self.own[target].tally.add(moved);
+            self.own[target].folded.add(moved.amount);
+        }
+        self.sum_and_link();
     }
 }

@@ -1,5 +1,7 @@
 //! One view spelled out as text, under process and thread roots.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use crate::table::id;
@@ -93,7 +95,9 @@ struct Speller<'a> {
     names: Interner<NameId, Name>,
     stacks: Stacks<NameId>,
     cpu_time: Table<ThreadId, i64>,
-    frame_names: Table<FrameId, Option<Box<[NameId]>>>,
+    /// Each frame's part of `frame_names`, empty until it is spelled. One list stays in the processor's cache.
+    frame_parts: Table<FrameId, Range<u32>>,
+    frame_names: Vec<NameId>,
     thread_roots: Table<ThreadId, Option<Option<StackId>>>,
     /// The last thread to spell each stack is remembered without hashing; any others are in `shared`.
     last_spelled: Table<StackId, Option<(ThreadId, StackId)>>,
@@ -114,7 +118,8 @@ impl<'a> Speller<'a> {
             names: Interner::default(),
             stacks: Stacks::default(),
             cpu_time,
-            frame_names: vec![None; trace.frames.len()].into(),
+            frame_parts: vec![0..0; trace.frames.len()].into(),
+            frame_names: Vec::new(),
             thread_roots: vec![None; trace.threads.len()].into(),
             last_spelled: vec![None; trace.stacks.len()].into(),
             shared: FxHashMap::default(),
@@ -148,12 +153,14 @@ impl<'a> Speller<'a> {
     }
 
     fn call(&mut self, caller: Option<StackId>, frame: FrameId) -> Option<StackId> {
-        let names = self.frame_names[frame].get_or_insert_with(|| {
-            self.trace
-                .namings(frame)
-                .map(|naming| self.names.intern(Name::of(naming, self.options)))
-                .collect()
-        });
+        let part = &mut self.frame_parts[frame];
+        if part.start == part.end {
+            let start = self.frame_names.len() as u32;
+            let names = self.trace.namings(frame).map(|naming| Name::of(naming, self.options));
+            self.frame_names.extend(names.map(|name| self.names.intern(name)));
+            *part = start..self.frame_names.len() as u32;
+        }
+        let names = &self.frame_names[part.start as usize..part.end as usize];
         self.stacks.extend(caller, names.iter().copied())
     }
 
