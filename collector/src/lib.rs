@@ -33,7 +33,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::error(format_args!("{error:#}"));
-            ExitCode::FAILURE
+            if console::is_bad_selection(&error) { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use perfbridge_analysis::Error;
-
 use crate::console;
 
 /// The command line asks for something impossible. The status is 2, as for what clap refuses.
@@ -20,9 +18,7 @@ pub(crate) struct Regression(pub(crate) String);
 pub(crate) fn status(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     console::error(format_args!("{error:#}"));
-    let is_bad_query =
-        matches!(error.downcast_ref(), Some(Error::Pattern { .. } | Error::BackwardRange { .. }));
-    if is_bad_query || error.is::<WrongUsage>() {
+    if console::is_bad_selection(&error) || error.is::<WrongUsage>() {
         ExitCode::from(2)
     } else if error.is::<Regression>() {
         ExitCode::from(3)

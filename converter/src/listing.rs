@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use perfbridge_analysis::{LineCost, MethodLines};
 use perfbridge_sources::{Agreement, Client, SourceFiles};
-use perfbridge_trace::{Frame, ModuleKind, SourceFileId, Trace};
+use perfbridge_trace::{Frame, Location, ModuleKind, SourceFileId, Trace};
 use serde::Serialize;
 
+use crate::console;
 use crate::symbols::SymbolArgs;
 
 /// A longer run of lines without cost is left out, as between a function and a macro that it uses.
@@ -30,10 +31,11 @@ pub(crate) struct SourceArgs {
 impl SourceArgs {
     pub(crate) fn library(&self, symbols: &SymbolArgs) -> Library {
         let variable = std::env::var("_NT_SOURCE_PATH").unwrap_or_default();
-        let folders = self.source_path.iter().chain([&variable]).flat_map(|path| path.split(';'));
-        let folders =
-            folders.map(|folder| folder.trim().trim_matches('"')).filter(|folder| !folder.is_empty());
-        let files = SourceFiles::new(folders.map(PathBuf::from));
+        let given = || self.source_path.iter().flat_map(|list| folders(list));
+        for folder in given().filter(|folder| !folder.is_dir()) {
+            console::warn(format_args!("--source-path names {}, which is not a folder", folder.display()));
+        }
+        let files = SourceFiles::new(given().chain(folders(&variable)));
         match self.source_link.then(|| symbols.client()) {
             Some(client) => Library {
                 files: files.with_source_link(client.clone(), symbols.cache()),
@@ -42,6 +44,11 @@ impl SourceArgs {
             None => Library { files, client: None },
         }
     }
+}
+
+fn folders(list: &str) -> impl Iterator<Item = PathBuf> {
+    let folders = list.split(';').map(|folder| folder.trim().trim_matches('"'));
+    folders.filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
 /// The places that [`SourceArgs`] name, for any number of listings.
@@ -201,10 +208,15 @@ impl Library {
 }
 
 fn why_no_lines(trace: &Trace, costs: &MethodLines) -> String {
-    let has_il = |&module: &_| {
-        let mut frames = trace.frames.iter().filter(|&(frame, _)| trace.frame_module(frame) == Some(module));
-        frames.any(|(frame, _)| trace.symbols.locations(frame).iter().any(|location| location.il.is_some()))
+    let modules_have = |is_wanted: fn(&Location) -> bool| {
+        trace.frames.iter().any(|(frame, _)| {
+            let locations = trace.symbols.locations(frame);
+            let module =
+                locations.first().and_then(|location| location.assembly).or(trace.frame_module(frame));
+            module.is_some_and(|module| costs.modules.contains(&module)) && locations.iter().any(is_wanted)
+        })
     };
+    let has_lines = modules_have(|location| location.source.is_some());
     let has_addresses = trace
         .frames
         .rows()
@@ -212,7 +224,11 @@ fn why_no_lines(trace: &Trace, costs: &MethodLines) -> String {
         .any(|frame| !matches!(frame, Frame::Imported { .. } | Frame::Label(_) | Frame::Broken));
     let cause = match costs.modules.first().map(|&module| trace.modules[module].kind) {
         _ if !has_addresses => "the capture's format has names, but no addresses",
-        Some(ModuleKind::Managed) if costs.modules.iter().any(has_il) => {
+        Some(ModuleKind::Managed | ModuleKind::Pe) if has_lines => {
+            "its module's PDB has none for its sampled code"
+        }
+        Some(ModuleKind::Elf) if has_lines => "its module's DWARF has none for its sampled code",
+        Some(ModuleKind::Managed) if modules_have(|location| location.il.is_some()) => {
             "no portable PDB of its build was found; try --symbol-path, --image or --ms-symbols"
         }
         Some(ModuleKind::Managed) => "the capture has no map from its code to its IL",

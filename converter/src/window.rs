@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use perfbridge_analysis::{Error, matching_processes};
 use perfbridge_trace::{ProcessId, Trace};
 
-use crate::selection::ScopeArgs;
+use crate::console::ScopeArgs;
 
 pub(crate) struct Window {
     /// Sorted.

@@ -84,7 +84,7 @@ export function timelinePanel() {
     );
     fill(
       element,
-      lane("times", buttons, timeAxis(timeline, innerWidth < 800 ? 3 : 8)),
+      lane("times", buttons, timeAxis(timeline, 3, 8)),
       lane("total", totalLabel, bars(total, peak, baseline)),
       marks.length > 0 &&
         lane("events", h("div", {}, kinds.filter(Boolean).join(", ")), marksElement(marks, timeline)),

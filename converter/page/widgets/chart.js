@@ -51,5 +51,5 @@ export function chartElement({ title, unit, has_bars, series }, span) {
   });
   const legend = series.map((one, index) => h("span", { class: `key ${classOf(one, index)}` }, labelOf(one)));
   const caption = h("figcaption", {}, h("strong", {}, printable(title)), ...legend);
-  return h("figure", { class: "chart" }, caption, plot, timeAxis(span, innerWidth < 700 ? 4 : 6));
+  return h("figure", { class: "chart" }, caption, plot, timeAxis(span, 4, 6));
 }

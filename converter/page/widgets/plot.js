@@ -21,12 +21,19 @@ export function timeAt(span, plot, event) {
   return span.from + clamp((event.clientX - left) / width, 0, 1) * (span.to - span.from);
 }
 
-/** @param {Span} span @param {number} count */
-export function timeAxis(span, count) {
-  const label = (/** @type {number} */ time) =>
-    styled(h("span", {}, `${rounded(time)} ms`), { left: `${position(span, time) * 100}%` });
-  const inside = ticks(span, count).filter((time) => position(span, time) < 1 - 0.5 / count);
-  return h("div", { class: "axis" }, ...inside.map(label));
+/**
+ * Has about `few` labels in a narrow window and `many` in a wide one. The style sheet picks, so it follows a resize.
+ * @param {Span} span @param {number} few @param {number} many
+ */
+export function timeAxis(span, few, many) {
+  /** @type {(count: number, kind: string) => Element[]} */
+  const labels = (count, kind) =>
+    ticks(span, count)
+      .filter((time) => position(span, time) < 1 - 0.5 / count)
+      .map((time) =>
+        styled(h("span", { class: kind }, `${rounded(time)} ms`), { left: `${position(span, time) * 100}%` }),
+      );
+  return h("div", { class: "axis" }, ...labels(few, "few"), ...labels(many, "many"));
 }
 
 /** Places `band` over the part of `span` that is `selected`. @param {HTMLElement} band @param {Span} span @param {Span} selected */

@@ -7,10 +7,10 @@ use perfbridge_analysis::{Query, matching_processes, pick_view};
 use perfbridge_formats::Format;
 use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
 
+use crate::console::SelectionArgs;
 use crate::destination::{self, Destination};
 use crate::exit::WrongUsage;
 use crate::input::{InputArgs, is_same_file, is_standard, warn_of_notes};
-use crate::selection::SelectionArgs;
 use crate::{console, open};
 
 /// Write a capture in another format, or merge several

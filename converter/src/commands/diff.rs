@@ -6,12 +6,10 @@ use anyhow::{Context, Result};
 use perfbridge_analysis::{Layout, Profile, Report, Subject};
 use perfbridge_formats::Format;
 
-use crate::console;
+use crate::console::{self, LayoutArgs, SelectionArgs};
 use crate::destination::Destination;
 use crate::exit::{Regression, WrongUsage};
 use crate::input::{InputArgs, is_same_file, is_standard};
-use crate::layout::{self, LayoutArgs};
-use crate::selection::SelectionArgs;
 
 /// Print what costs more or less in one capture than in another
 #[derive(Debug, clap::Args)]
@@ -35,7 +33,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = limit)]
     fail_above: Option<f64>,
 
-    /// The names that grew more than the total did, as in PerfView's overweight analysis
+    /// PerfView's overweight analysis: the names that both captures have, ranked by how far their growth or
+    /// shrinking explains the total's change
     #[arg(long, group = "layout", conflicts_with = "normalize")]
     overweight: bool,
 
@@ -70,7 +69,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let subject = Subject::compare(&baseline, &input, options.view.as_ref()).with_context(files)?;
     let profile = Profile::new(&subject, &options.query).with_context(files)?;
     let report = Report::of(&profile, &options).with_context(files)?;
-    layout::print(&report, options.format)?;
+    console::print_report(&report, options.format)?;
     if let Some(destination) = destination {
         destination.write_stacks(&input, &profile.to_stacks())?;
     }

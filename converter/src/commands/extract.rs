@@ -8,10 +8,9 @@ use anyhow::{Context, Result, ensure};
 use perfbridge_archive::plain_file_name;
 use perfbridge_trace::Trace;
 
-use crate::console;
+use crate::console::{self, ScopeArgs};
 use crate::input::with_events;
 use crate::output::write_file;
-use crate::selection::ScopeArgs;
 use crate::window::Window;
 
 /// Write out the embedded .nettrace files, or an ETL capture's logs, for PerfView's GC and event views

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use perfbridge_analysis::Report;
 
+use crate::console::{self, LayoutArgs, SelectionArgs};
 use crate::input::InputArgs;
-use crate::layout::{self, LayoutArgs};
-use crate::selection::SelectionArgs;
 
 /// Print where the cost is: by name, as a call tree, or as one name's callers or callees
 #[derive(Debug, clap::Args)]
@@ -33,5 +32,5 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let options = args.layout.options(&args.selection);
     let trace = args.reading.load(&args.input)?;
     let report = Report::new(&trace, &options).with_context(|| args.input.display().to_string())?;
-    layout::print(&report, options.format)
+    console::print_report(&report, options.format)
 }

@@ -9,10 +9,9 @@ use perfbridge_analysis::{MethodLines, Query, Shape};
 use perfbridge_trace::ViewKind;
 use perfbridge_trace::terminal::printable;
 
-use crate::console;
+use crate::console::{self, ScopeArgs};
 use crate::input::InputArgs;
 use crate::listing::{Cost, File, Listing, SourceArgs};
-use crate::selection::ScopeArgs;
 
 /// How many lines the text ranks before it lists the source.
 const HOTTEST: usize = 5;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use perfbridge_analysis::Query;
 
+use crate::console::SelectionArgs;
 use crate::input::InputArgs;
 use crate::listing::SourceArgs;
-use crate::selection::SelectionArgs;
 use crate::viewer::{Captures, Opened, Server, Session, Settings};
 use crate::{console, open};
 

@@ -89,14 +89,12 @@ impl<'c> Analysis<'c> {
 }
 
 impl<'c, 't> Session<'c, 't> {
-    /// Fails as `report` would on the same flags. Unless they name a process, it opens on the busiest.
+    /// Fails as `report` would on the same flags. Unless they name a process, it opens on the main one.
     pub(crate) fn new(captures: &'c Captures<'t>, mut initial: Settings) -> Result<Self, Error> {
         let mut session = Self { captures, initial: initial.clone(), last: None };
         match captures.subject(&initial) {
             Ok(subject) => {
-                if let [busiest, _, ..] = &subject.processes()[..] {
-                    initial.query.process.get_or_insert_with(|| busiest.value.clone());
-                }
+                initial.query.process = initial.query.process.or_else(|| subject.main_process());
                 session.analysis(&initial)?;
             }
             // Collections and counters are worth seeing without any samples.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use perfbridge_analysis::{Error, MethodLines, Profile, comparison_key};
+use perfbridge_analysis::{Error, MethodLines, Profile};
 use perfbridge_trace::{Checksum, Trace};
 use serde::Serialize;
 
@@ -89,9 +89,7 @@ fn listing(
     name: &str,
 ) -> Result<Option<Listing>, Error> {
     match MethodLines::new(trace, settings.view.as_ref(), &settings.query, name) {
-        Ok(costs) if comparison_key(&costs.method) == comparison_key(name) => {
-            Ok(Some(library.listing(trace, costs, CONTEXT_LINES)))
-        }
+        Ok(costs) if costs.is_called(name) => Ok(Some(library.listing(trace, costs, CONTEXT_LINES))),
         Ok(_) | Err(Error::NoSuchName(_) | Error::Pattern { .. }) => Ok(None),
         Err(error) => Err(error),
     }
@@ -104,7 +102,9 @@ fn notes(listing: &Listing) -> Vec<String> {
     let is_missing = listing.files.iter().any(|file| file.origin.is_none());
     let commit =
         listing.commit.as_ref().filter(|_| is_missing).map(|commit| format!("built from commit {commit}"));
-    listing.warnings.iter().cloned().chain(lineless).chain(commit).collect()
+    let namesakes = (!listing.others.is_empty())
+        .then(|| format!("several methods have this name; this is the heaviest, {}", listing.method));
+    listing.warnings.iter().cloned().chain(namesakes).chain(lineless).chain(commit).collect()
 }
 
 fn checksum<'t>(trace: &'t Trace, file: &File) -> Option<&'t Checksum> {

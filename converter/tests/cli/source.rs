@@ -47,7 +47,12 @@ fn managed(options: &str, source_link: &str) -> Result<Desk, Missing> {
     let function = trace.texts.intern_ref("Größe.Twice(int32)");
     let code = trace.code.push(JitCode { module, function, tier: None, token: Some(0x0600_0001), il_map });
     let [first, last, neither] = [4, 9, 20].map(|offset| trace.frames.intern(Frame::Jit { code, offset }));
-    desk.capture(trace, vec![(vec![last], 1), (vec![first], 3), (vec![neither], 2)]);
+    // The PDB has no lines for a method that the compiler made up.
+    let function = trace.texts.intern_ref("Größe.Generated()");
+    let il_map = [IlMapEntry { native: 0, il: 0 }].into();
+    let code = trace.code.push(JitCode { module, function, tier: None, token: Some(0x0600_0002), il_map });
+    let generated = trace.frames.intern(Frame::Jit { code, offset: 4 });
+    desk.capture(trace, vec![(vec![generated, last], 1), (vec![first], 3), (vec![neither], 2)]);
     Ok(desk)
 }
 
@@ -112,6 +117,13 @@ fn an_embedded_pdb_with_embedded_source_needs_only_the_assembly() {
     desk.shell("rm -r checkout; test ! -e bin/Sizes.pdb");
     let listing = desk.run("source in.trace.zip Größe.Twice --symbol-path bin --json").json();
     assert_eq!((hottest(&listing), &listing["files"][0]["origin"]), (FIRST, &json!("embedded in the PDB")));
+
+    let said = desk
+        .run("source in.trace.zip Generated --symbol-path bin --source-path bin;nowhere")
+        .success()
+        .stderr;
+    assert!(said.contains("its module's PDB has none"), "{said}");
+    assert!(said.contains("names nowhere, which is not a folder") && !said.contains("names bin"), "{said}");
 }
 
 #[test]

@@ -32,13 +32,13 @@ const STUB_CLASSES: &[&str] =
 
 /// A key that is equal for one method from a Linux capture, an ETL capture and an NGEN PDB.
 ///
-/// It ignores the tier, the module's letter case, `class` and `value class`, and how primitive types are spelled,
-/// and takes `mscorlib` for `System.Private.CoreLib`. It is for comparing, not for showing.
+/// It ignores the tier, the module's letter case, `class` and `value class`, how primitive types are spelled and the
+/// member's number in a generated name, and takes `mscorlib` for `System.Private.CoreLib`. It is for comparing, not for showing.
 pub fn comparison_key(name: &str) -> String {
     let code = Code::parse(name);
     let mut key = code.module.map(|module| module_key(module) + "!").unwrap_or_default();
-    let (method, mut rest) =
-        code.function.split_at(code.function.find(['(', '[']).unwrap_or(code.function.len()));
+    let function = without_member_numbers(code.function);
+    let (method, mut rest) = function.split_at(function.find(['(', '[']).unwrap_or(function.len()));
     let stub = STUB_CLASSES.iter().find_map(|class| method.strip_prefix(class));
     key.push_str(stub.filter(|stub| stub.starts_with("IL_STUB_")).unwrap_or(method));
 
@@ -61,6 +61,25 @@ pub fn comparison_key(name: &str) -> String {
         }
     }
     key
+}
+
+/// The C# compiler numbers what it generates by the member's position in its class, which any new member shifts.
+fn without_member_numbers(function: &str) -> String {
+    let mut kept = String::with_capacity(function.len());
+    let mut rest = function;
+    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
+        let (before, from_number) = rest.split_at(start);
+        rest = from_number.trim_start_matches(|c: char| c.is_ascii_digit());
+        let follows = |marks: &[&str]| marks.iter().any(|mark| before.ends_with(mark));
+        // Of two numbers, the second counts within the member; so does a lambda's or local function's only one.
+        let is_members = follows(&[">d__", "<>c__"])
+            || (follows(&[">b__", "<>c__DisplayClass", "|"]) && rest.starts_with('_'));
+        kept.push_str(before);
+        if !is_members {
+            kept.push_str(&from_number[..from_number.len() - rest.len()]);
+        }
+    }
+    kept + rest
 }
 
 fn type_key(name: &str) -> &str {

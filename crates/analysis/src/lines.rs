@@ -3,11 +3,11 @@
 use perfbridge_trace::{
     FrameId, ModuleId, Naming, NamingOptions, SourceLine, StackId, Table, Trace, Unit, ViewKind,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame_name::Code;
-use crate::shaping::Pattern;
-use crate::{Error, Field, Query, Unmatched, pick_view};
+use crate::shaping::{Pattern, is_state_machine, name_in_source};
+use crate::{Error, Field, Query, Unmatched, comparison_key, pick_view};
 
 /// The weight of the samples that have something on their stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +51,8 @@ struct Site {
 impl MethodLines {
     /// The method that is called `wanted`; else the heaviest whose name ends in it, as in `Total` or
     /// `Orders.Total`; else the heaviest that it matches as a pattern. `query` only selects samples.
+    ///
+    /// A generated method also goes by its name in the source, and a state machine comes before what starts it.
     pub fn new(trace: &Trace, view: Option<&ViewKind>, query: &Query, wanted: &str) -> Result<Self, Error> {
         let view = pick_view(trace, view)?;
         let (samples, warnings) = query.select_with_warnings(trace, view, NamingOptions::default())?;
@@ -83,13 +85,23 @@ impl MethodLines {
             warnings,
         })
     }
+
+    /// Whether `name` is the method's whole name in some spelling, or the one that the `async` preset gives it.
+    pub fn is_called(&self, name: &str) -> bool {
+        let spellings = [&self.method, &name_in_source(Code::parse(&self.method))];
+        spellings.map(|spelling| comparison_key(spelling)).contains(&comparison_key(name))
+    }
 }
 
 /// How well a name fits what was asked for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Pattern,
+    /// By its ending, but it only starts a state machine, which has the lines.
+    Starter,
     Ending,
+    /// As a comparison matches it.
+    Key,
     Whole,
 }
 
@@ -106,6 +118,7 @@ fn sites(
 
     // A whole name need not be a valid pattern.
     let mut pattern = Pattern::new(Field::Name, wanted);
+    let key = comparison_key(wanted);
     let (mut names, mut indexes) = (Vec::new(), FxHashMap::default());
     let mut sites: Sites = vec![Vec::new(); trace.frames.len()].into();
     for (frame, _) in is_sampled.iter().filter(|&(_, &is_sampled)| is_sampled) {
@@ -114,7 +127,7 @@ fn sites(
             let Naming::Function { module, function, .. } = naming else { continue };
             let method = *indexes.entry((module, function)).or_insert_with(|| {
                 let name = naming.to_string();
-                let fit = fit(&name, wanted, pattern.as_mut().ok())?;
+                let fit = fit(&name, wanted, &key, pattern.as_mut().ok())?;
                 names.push((name, fit));
                 Some(names.len() - 1)
             });
@@ -126,6 +139,7 @@ fn sites(
             }));
         }
     }
+    demote_starters(&mut names);
     let best = names.iter().map(|&(_, fit)| fit).max();
     if best.is_none() {
         pattern?;
@@ -134,7 +148,18 @@ fn sites(
     Ok((names.into_iter().map(|(name, _)| name).collect(), sites))
 }
 
-fn fit(name: &str, wanted: &str, pattern: Option<&mut Pattern>) -> Option<Fit> {
+fn demote_starters(names: &mut [(String, Fit)]) {
+    let codes = names.iter().filter(|(_, fit)| *fit == Fit::Ending).map(|(name, _)| Code::parse(name));
+    let machines: FxHashSet<_> = codes.filter(|&code| is_state_machine(code)).map(name_in_source).collect();
+    for (name, fit) in names {
+        let code = Code::parse(name);
+        if *fit == Fit::Ending && !is_state_machine(code) && machines.contains(&name_in_source(code)) {
+            *fit = Fit::Starter;
+        }
+    }
+}
+
+fn fit(name: &str, wanted: &str, wanted_key: &str, pattern: Option<&mut Pattern>) -> Option<Fit> {
     let code = Code::parse(name);
     let bare = &name[..name.len() - code.function.len() + code.bare_function().len()];
     let is_ending = |text: &str| {
@@ -146,7 +171,9 @@ fn fit(name: &str, wanted: &str, pattern: Option<&mut Pattern>) -> Option<Fit> {
     };
     if name == wanted {
         Some(Fit::Whole)
-    } else if is_ending(bare) || is_ending(name) {
+    } else if comparison_key(name) == wanted_key {
+        Some(Fit::Key)
+    } else if is_ending(bare) || is_ending(name) || is_ending(&name_in_source(code)) {
         Some(Fit::Ending)
     } else {
         pattern?.matches(name).then_some(Fit::Pattern)

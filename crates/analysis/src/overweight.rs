@@ -1,4 +1,4 @@
-//! PerfView's overweight analysis: which names grew more than the whole did.
+//! PerfView's overweight analysis: how each name's change compares with the whole's.
 
 use serde::Serialize;
 

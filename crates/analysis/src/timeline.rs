@@ -73,6 +73,14 @@ impl Subject<'_> {
         choices
     }
 
+    /// The value of the busiest of several [`processes`](Self::processes), if it outweighs all that are no choice.
+    pub fn main_process(&self) -> Option<String> {
+        let choices = self.processes();
+        let [busiest, _, ..] = &choices[..] else { return None };
+        let left_out = 100.0 - choices.iter().map(|choice| choice.percent).sum::<f64>();
+        (busiest.percent > left_out).then(|| busiest.value.clone())
+    }
+
     /// The processes and the time range of `query`, in `parts` parts. `None` if the input has no times.
     pub fn timeline(
         &self,

@@ -1,9 +1,12 @@
 //! Results on stdout and messages on stderr. Neither a closed pipe nor text from a capture does harm.
 //!
-//! [`Reference`] adds the commands that write completions and man pages.
+//! [`Reference`] adds the commands that write completions and man pages. [`SelectionArgs`] and [`LayoutArgs`] are
+//! the flags of a report.
 
 mod inert;
+mod layout;
 mod reference;
+mod selection;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -13,7 +16,9 @@ use clap::builder::styling::{AnsiColor, Style};
 use perfbridge_trace::terminal::printable;
 
 pub use self::inert::Inert;
+pub use self::layout::{LayoutArgs, print_report};
 pub use self::reference::Reference;
+pub use self::selection::{ScopeArgs, SelectionArgs, is_bad_selection};
 
 /// Gives `write` a buffered stdout. If the reader leaves early, as `head` does, the rest is dropped.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -143,6 +143,13 @@ fn the_archive_can_go_to_standard_output_and_be_viewed() {
         .stdout;
     assert!(viewed.contains("add_entries"), "{viewed}");
     assert_eq!(viewed, reported);
+
+    for (flags, status) in [("--from 1 --fold add_entries --sort name --csv", 0), ("--from 2 --to 1", 2)] {
+        let arguments = |command| [command, "piped.trace.zip"].into_iter().chain(flags.split(' '));
+        let viewed = run(collector(folder.path()).args(arguments("view")));
+        let reported = run(perfbridge_tests::converter(folder.path()).args(arguments("report")));
+        assert_eq!((viewed.status.code(), viewed.stdout), (Some(status), reported.stdout));
+    }
 }
 
 #[test]

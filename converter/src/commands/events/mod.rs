@@ -19,9 +19,8 @@ use serde_json::json;
 
 use self::form::{Form, Placed};
 use self::owners::Owners;
-use crate::console;
+use crate::console::{self, ScopeArgs};
 use crate::input::{warn_of_losses, with_events};
-use crate::selection::ScopeArgs;
 use crate::window::Window;
 
 /// List the runtime's, EventSources' and Windows' events with their fields, in time order

@@ -17,10 +17,9 @@ use perfbridge_trace::{Counter, Marker, Process, ProcessId, Trace};
 use serde::Serialize;
 
 use self::page::Page;
-use crate::console;
+use crate::console::{self, ScopeArgs};
 use crate::exit::WrongUsage;
 use crate::input::{read, warn_of_losses};
-use crate::selection::ScopeArgs;
 use crate::window::Window;
 
 /// The rows of a list in text, unless `--top` says otherwise.

@@ -226,4 +226,12 @@ fn with_a_baseline_the_tabs_show_the_difference() {
     assert!(page.rows("Modules")[0].1["Baseline"].is_string());
     page.press(&["7"]);
     assert!(page.text(".chart .key").contains(", baseline"));
+
+    page.browser.resize(420, 800);
+    page.browser.wait_for(
+        "innerWidth < 800 && [...document.querySelectorAll('.axis')].every(axis => [...axis.children]
+            .map(label => label.getBoundingClientRect())
+            .filter(box => box.width)
+            .every((box, index, boxes) => !index || boxes[index - 1].right <= box.left))",
+    );
 }

@@ -50,7 +50,7 @@ pub enum Layout {
     Callers(String),
     /// Its callees.
     Callees(String),
-    /// In a comparison, the names that grew more than the total did.
+    /// In a comparison, the names that both sides have, ranked by how they explain the total's change.
     Overweight,
 }
 
@@ -195,6 +195,15 @@ impl Report {
 
     fn list_overweights(&mut self, profile: &Profile<'_>) {
         let by_name = ByName::new(profile, Column::Inclusive.into());
+        let mut rows = by_name.names().iter().map(|&name| by_name.row(profile, name));
+        if let Some(new) =
+            rows.find(|row| row.comparison.is_some_and(|sides| sides.baseline_inclusive == 0.0))
+        {
+            self.warnings.push(format!(
+                "names that only the input has are left out; the heaviest is {}, with {:.1}% of the baseline's total. Omit --overweight to see them",
+                new.name, new.inclusive_percent
+            ));
+        }
         let weigh = |&name| Some((name, by_name.row(profile, name).comparison?.overweight?));
         let mut weighed: Vec<_> = by_name.names().iter().filter_map(weigh).collect();
         weighed.retain(|(_, weight)| weight.responsibility.abs() >= LEAST_RESPONSIBILITY);

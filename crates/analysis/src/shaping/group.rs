@@ -6,7 +6,7 @@ use regex::Captures;
 use super::Unmatched;
 use super::my_code::MyCode;
 use super::pattern::{Pattern, items};
-use super::source_names::SourceNames;
+use super::source_names::{SourceNames, class_in_source};
 use crate::frame_name::Code;
 use crate::{Error, Field, Subject};
 
@@ -53,8 +53,13 @@ impl Grouping {
     /// are tried on the group's name.
     pub(super) fn group_of(&mut self, name: &Name) -> Option<Group> {
         let mut found: Option<Group> = None;
+        let mut before_async = None;
         for rule in &mut self.0 {
-            match rule.apply(found.as_ref().map_or(name, |group| &group.name)) {
+            let group = rule.apply(found.as_ref().map_or(name, |group| &group.name), before_async);
+            if matches!(rule, Rule::Async(_)) {
+                before_async = Some(name);
+            }
+            match group {
                 Some(group) if group.name.text.is_empty() => return None,
                 Some(group) if group.keeps_entry => return Some(group),
                 Some(group) => found = Some(group),
@@ -98,7 +103,8 @@ impl Rule {
         })
     }
 
-    fn apply(&mut self, name: &Name) -> Option<Group> {
+    /// A source name does not show where its class ends, so after `async` the frame's own name is given too.
+    fn apply(&mut self, name: &Name, before_async: Option<&Name>) -> Option<Group> {
         let (text, keeps_entry) = match self {
             Self::Pattern { pattern, template, keeps_entry } if template.contains('$') => {
                 (expand(template, &pattern.captures(&name.text)?), *keeps_entry)
@@ -111,7 +117,11 @@ impl Rule {
             Self::Classes => {
                 let code = Code::of(name)?;
                 let separator = if code.module.is_some() { "!" } else { "" };
-                (["class ", code.module.unwrap_or_default(), separator, code.class()?].concat(), false)
+                let class = match before_async {
+                    Some(original) => class_in_source(Code::of(original)?)?,
+                    None => code.class()?.into(),
+                };
+                (["class ", code.module.unwrap_or_default(), separator, &class].concat(), false)
             }
             Self::Threads => ((name.kind == NameKind::Thread).then(|| "AllThreads".into())?, false),
             Self::Async(names) => {

@@ -12,6 +12,7 @@ use self::group::Grouping;
 pub use self::group::PRESETS;
 pub use self::pattern::Pattern;
 pub use self::pattern::Unmatched;
+pub(crate) use self::source_names::{is_state_machine, name_in_source};
 use crate::{Error, Field, Shape, Subject};
 
 /// Each has a bit in the state of a stack.

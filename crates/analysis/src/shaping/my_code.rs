@@ -25,7 +25,10 @@ const SYSTEM_NAMES: &[&str] = &[
     "ntdll",
     "ntoskrnl",
     "system",
+    "vdso",
+    "vdso32",
     "vmlinux",
+    "vsyscall",
 ];
 const SYSTEM_PREFIXES: &[&str] = &[
     "[",
@@ -42,6 +45,7 @@ const SYSTEM_PREFIXES: &[&str] = &[
     "libpthread",
     "libstdc++",
     "libsystem.",
+    "linux-gate",
     "linux-vdso",
     "microsoft.aspnetcore",
     "microsoft.csharp",

@@ -44,24 +44,51 @@ impl SourceNames {
     /// and the two become one.
     pub(super) fn of(&self, name: &Name) -> Option<String> {
         let code = Code::of(name)?;
-        source_name(code).or_else(|| self.0.get(&in_module(code, method_of(code.bare_function()))).cloned())
+        source_name(code).or_else(|| self.0.get(&plain_name(code)).cloned())
     }
 
     pub(super) fn is_plumbing(name: &Name) -> bool {
         Code::of(name).map(Code::bare_function).is_some_and(|function| {
-            let method = method_of(function).rsplit('.').next().unwrap_or_default();
+            let plain = without_type_arguments(function);
+            let method = plain.rsplit('.').next().unwrap_or_default();
             let waits = method.contains("Wait") || method.starts_with("GetResultCore");
             !waits && PLUMBING.iter().any(|prefix| function.starts_with(prefix))
         })
     }
 }
 
-/// `Type.Method` of `Type.Method[T]`.
-fn method_of(function: &str) -> &str {
-    outside_brackets(function)
-        .last()
-        .filter(|_| function.ends_with(']'))
-        .map_or(function, |(at, _)| &function[..=at])
+/// What the source calls `code`, be it generated or not, without parameters and type arguments.
+pub(crate) fn name_in_source(code: Code<'_>) -> String {
+    source_name(code).unwrap_or_else(|| plain_name(code))
+}
+
+/// Whether `code` is the body of an async method or an iterator.
+pub(crate) fn is_state_machine(code: Code<'_>) -> bool {
+    code.bare_function().ends_with(".MoveNext") && source_name(code).is_some()
+}
+
+/// The class whose source holds `code`, without type arguments.
+pub(super) fn class_in_source(code: Code<'_>) -> Option<String> {
+    let class = without_type_arguments(code.class()?);
+    class.split("+<").next().map(Into::into)
+}
+
+fn plain_name(code: Code<'_>) -> String {
+    in_module(code, &without_type_arguments(code.bare_function()))
+}
+
+/// `Type.Method` of `Type[T].Method[U]`.
+fn without_type_arguments(function: &str) -> String {
+    let mut depth = 0_usize;
+    let is_outside = |&c: &char| {
+        match c {
+            '[' => depth += 1,
+            ']' => depth = depth.saturating_sub(1),
+            _ => return depth == 0,
+        }
+        false
+    };
+    function.chars().filter(is_outside).collect()
 }
 
 fn in_module(code: Code<'_>, function: &str) -> String {
@@ -76,7 +103,7 @@ fn source_name(code: Code<'_>) -> Option<String> {
     let class_end = generated.next()?;
     // A closure's class, `<>c`, names no method; what it holds does.
     let member = std::iter::once(class_end).chain(generated).find_map(|at| member(&function[at + 1..], 0))?;
-    Some(in_module(code, &format!("{}.{member}", &function[..class_end])))
+    Some(in_module(code, &format!("{}.{member}", without_type_arguments(&function[..class_end]))))
 }
 
 /// Reads `<Method>d__1`, `<Method>b__0`, `<Method>g__Local|1_0` or `<Main>$`, where `Method` may again be one.

@@ -1,6 +1,6 @@
 //! Differences between two captures.
 
-use perfbridge_analysis::{Layout, Query, ReportOptions, comparison_key};
+use perfbridge_analysis::{Layout, Query, ReportOptions, Subject, comparison_key};
 use perfbridge_trace::{Capture, Process, Trace};
 
 use crate::traces::{add, diff, grouped, inclusive, options, trace};
@@ -111,4 +111,30 @@ fn a_shortened_tree_keeps_differences_that_cancel_in_their_parent() {
         inclusive(&report),
         [("ROOT", 1.0), ("main", 1.0), ("work", 0.0), ("new", 50.0), ("old", -50.0)]
     );
+}
+
+#[test]
+fn overweight_tells_of_the_names_that_only_the_input_has() {
+    let baseline = trace(&["0 100 main > old"]);
+    let warnings =
+        |input| diff(&baseline, &trace(input), &options(&Query::default(), Layout::Overweight)).warnings;
+    let warned = warnings(&["0 100 main > old", "0 5 main > slight", "0 40 main > new"][..]);
+    assert!(warned.concat().contains("the heaviest is new, with 40.0%"), "{warned:?}");
+    assert_eq!(warnings(&["0 120 main > old"][..]), [""; 0]);
+}
+
+#[test]
+fn a_minor_process_is_not_the_main_one_because_the_baseline_lacks_the_busiest() {
+    let machine = |program, samples| {
+        let mut trace = capture(program, "", 10, &[samples]);
+        for (pid, name, samples) in [(20, "shell", "0 5 a"), (30, "cron", "0 1 a")] {
+            add(&mut trace, Process::new(Trace::only_capture(), Some(pid), name), Some(pid), &[samples]);
+        }
+        trace
+    };
+    let baseline = machine("shop", "0 90 a");
+    let main = |input| Subject::compare(&baseline, &input, None).unwrap().main_process();
+    assert_eq!(main(machine("shop", "0 50 a")).as_deref(), Some("shop"));
+    assert_eq!(main(machine("shop64", "0 50 a")), None);
+    assert_eq!(main(machine("shop64", "0 2 a")).as_deref(), Some("shell"));
 }

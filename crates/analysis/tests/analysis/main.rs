@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod comparing;
+mod generated;
 mod properties;
 mod reports;
 mod tables;

@@ -146,3 +146,9 @@ fn a_very_deep_stack_needs_no_deep_recursion() {
     assert_eq!(report(&trace, &Query::default(), Layout::Tree).rows.len(), 30_001);
     assert_eq!(inclusive(&report(&trace, &Query::default(), Layout::ByName)), [("f1", 1.0), ("f0", 1.0)]);
 }
+
+#[test]
+fn the_vdso_is_not_my_code() {
+    let report = report(&trace(&["0 1 Shop!Main > vdso!time"]), &grouped("just-my-code"), Layout::ByName);
+    assert_eq!(report.rows[0].name, "OTHER <<vdso!time>>");
+}

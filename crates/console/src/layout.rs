@@ -1,15 +1,14 @@
-//! The flags that choose a report's table and its form, shared by `report` and `diff`.
+//! The flags that choose a report's table and its form, shared by `converter report`, `converter diff` and `collector view`.
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use perfbridge_analysis::{Column, Layout, Report, ReportFormat, ReportOptions};
 
-use crate::console;
 use crate::selection::{SelectionArgs, percent};
 
 /// Which table to print, and how.
 #[derive(Clone, Debug, clap::Args)]
-pub(crate) struct LayoutArgs {
+pub struct LayoutArgs {
     /// The call tree, instead of one row for each name
     #[arg(long, group = "layout")]
     tree: bool,
@@ -48,7 +47,8 @@ pub(crate) struct LayoutArgs {
 }
 
 impl LayoutArgs {
-    pub(crate) fn options(self, selection: &SelectionArgs) -> ReportOptions {
+    /// The report that these flags and `selection` ask for.
+    pub fn options(self, selection: &SelectionArgs) -> ReportOptions {
         let layout = match self {
             Self { tree: true, .. } => Layout::Tree,
             Self { inverted: true, .. } => Layout::Inverted,
@@ -59,7 +59,7 @@ impl LayoutArgs {
         let format = match (self.json, self.csv) {
             (true, _) => ReportFormat::Json,
             (_, true) => ReportFormat::Csv,
-            _ => ReportFormat::Text { width: console::width() },
+            _ => ReportFormat::Text { width: crate::width() },
         };
         ReportOptions {
             view: selection.view.clone(),
@@ -75,17 +75,17 @@ impl LayoutArgs {
 }
 
 /// Prints the report, then its warnings, where they are not scrolled away.
-pub(crate) fn print(report: &Report, format: ReportFormat) -> Result<()> {
-    console::print(|out| report.write(out))?;
+pub fn print_report(report: &Report, format: ReportFormat) -> Result<()> {
+    crate::print(|out| report.write(out))?;
     if format == ReportFormat::Csv {
         report
             .baseline
             .iter()
             .chain([&report.summary])
             .flat_map(|summary| &summary.cautions)
-            .for_each(console::warn);
+            .for_each(crate::warn);
     }
-    report.warnings.iter().for_each(console::warn);
+    report.warnings.iter().for_each(crate::warn);
     Ok(())
 }
 

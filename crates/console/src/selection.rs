@@ -1,72 +1,73 @@
 //! The flags that pick samples and shape their stacks, shared by every command that shows stacks.
 
-use perfbridge_analysis::{Query, Shape};
+use perfbridge_analysis::{Error, Query, Shape};
 use perfbridge_trace::{NamingOptions, ViewKind};
 
 /// Which part of a capture to look at.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Selecting")]
-pub(crate) struct ScopeArgs {
+pub struct ScopeArgs {
     /// Only the processes with this name or id
     #[arg(long, value_name = "NAME_OR_PID")]
-    pub(crate) process: Option<String>,
+    pub process: Option<String>,
 
     /// Start this many milliseconds into the capture
     #[arg(long, value_name = "MS", value_parser = milliseconds)]
-    pub(crate) from: Option<f64>,
+    pub from: Option<f64>,
 
     /// End this many milliseconds into the capture
     #[arg(long, value_name = "MS", value_parser = milliseconds)]
-    pub(crate) to: Option<f64>,
+    pub to: Option<f64>,
 }
 
 /// Which samples to show, and how to shape their stacks.
 #[derive(Clone, Debug, clap::Args)]
-pub(crate) struct SelectionArgs {
+pub struct SelectionArgs {
+    /// Which processes, and when.
     #[command(flatten)]
-    pub(crate) scope: ScopeArgs,
+    pub scope: ScopeArgs,
 
     /// What to measure: cpu, wall-clock, thread-time, page-faults, alloc, exceptions, contention, or a
     /// counter's name [default: cpu, else the capture's first]
     #[arg(long, value_name = "VIEW")]
-    pub(crate) view: Option<ViewKind>,
+    pub view: Option<ViewKind>,
 
     /// Tell a method's compilations apart: ReadyToRun, tier 0, tier 1
     #[arg(long, help_heading = SHAPING)]
-    pub(crate) show_tiers: bool,
+    pub show_tiers: bool,
 
     /// Group frames, by PerfView's patterns or a preset: just-my-code, modules, module-entries, classes,
     /// threads, async
     #[arg(long, value_name = "PATS|PRESET", help_heading = SHAPING)]
-    pub(crate) group: Vec<String>,
+    group: Vec<String>,
 
     /// Give the cost of matching frames to their callers
     #[arg(long, value_name = "PATS", help_heading = SHAPING)]
-    pub(crate) fold: Vec<String>,
+    fold: Vec<String>,
 
     /// Fold the names whose inclusive share is below N percent
     #[arg(long, value_name = "N", value_parser = percent, help_heading = SHAPING)]
-    pub(crate) fold_percent: Option<f64>,
+    fold_percent: Option<f64>,
 
     /// Keep only the samples in which every pattern matches some frame
     #[arg(long, value_name = "PATS", help_heading = SHAPING)]
-    pub(crate) include: Vec<String>,
+    include: Vec<String>,
 
     /// Drop the samples in which any pattern matches any frame
     #[arg(long, value_name = "PATS", help_heading = SHAPING)]
-    pub(crate) exclude: Vec<String>,
+    exclude: Vec<String>,
 }
 
 const SHAPING: &str = "Shaping (patterns are PerfView's, separated by ';')";
 
 impl SelectionArgs {
     /// How frames are spelled.
-    pub(crate) fn naming(&self) -> NamingOptions {
+    pub fn naming(&self) -> NamingOptions {
         NamingOptions { show_tiers: self.show_tiers }
     }
 
     /// The other flags. One that is given twice adds to its list.
-    pub(crate) fn query(&self) -> Query {
+    pub fn query(&self) -> Query {
         Query {
             process: self.scope.process.clone(),
             from: self.scope.from,
@@ -81,6 +82,11 @@ impl SelectionArgs {
             ..Query::default()
         }
     }
+}
+
+/// Whether `error` says that these flags are wrong whatever the capture, which is wrong usage.
+pub fn is_bad_selection(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Pattern { .. } | Error::BackwardRange { .. }))
 }
 
 fn milliseconds(text: &str) -> Result<f64, &'static str> {
