@@ -44,10 +44,10 @@ pub(crate) fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Whether both paths lead to one existing file.
+/// Whether both paths lead to one existing file. The first may be `-`, redirected from a file.
 pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
-    !is_standard(first)
-        && first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
+    let first = if is_standard(first) { Path::new("/dev/stdin") } else { first };
+    first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|it| it == first))
 }
 
 /// Reads the capture at `path` without looking for symbols.

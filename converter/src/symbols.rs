@@ -1,5 +1,6 @@
 //! The flags that say where symbols come from.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use perfbridge_sources::{Client, Place, SymbolSources};
 use perfbridge_symbolizer::{Detail, Effort, symbolize_with};
-use perfbridge_trace::{Module, ModuleKind, Trace};
+use perfbridge_trace::{Frame, Module, ModuleKind, Trace};
 
 use crate::exit::WrongUsage;
 use crate::{console, progress};
@@ -73,6 +74,7 @@ impl SymbolArgs {
         } else {
             clauses.extend(missing_pdbs(trace, misses));
         }
+        clauses.extend(has_places.then(|| beyond_naming(trace)).flatten());
         if !clauses.is_empty() {
             console::warn(clauses.join("; "));
         }
@@ -140,6 +142,22 @@ fn missing_pdbs(trace: &Trace, mut misses: Vec<&str>) -> Option<String> {
         format!(
             "no matching PDB was found for {}; add --ms-symbols for Windows and .NET, or --symbol-path for your own",
             some_of(&misses)
+        )
+    })
+}
+
+/// Another tool's unnamed frames come without the identity by which a file is matched.
+fn beyond_naming(trace: &Trace) -> Option<String> {
+    let unnamed = trace.frames.rows().iter().filter_map(|frame| match *frame {
+        Frame::Imported { module, function: None, .. } => Some(trace.modules[module?].name.as_str()),
+        _ => None,
+    });
+    let names = Vec::from_iter(BTreeSet::from_iter(unnamed));
+    (!names.is_empty()).then(|| {
+        format!(
+            "symbols cannot be added to {}, since the capture does not say which builds ran; give these flags the \
+             original recording, such as the perf.data inside a perfcollect archive",
+            some_of(&names)
         )
     })
 }

@@ -1,5 +1,7 @@
 //! `converter convert`.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -89,17 +91,23 @@ impl Args {
             }
             (None, _) => return wrong("name the output with -o, as in -o out.perfView.xml.zip"),
         };
-        // An archive may be rewritten in place, as when symbols are added. Anything else would lose the capture.
-        let is_whole_archive = destination.format == Format::Archive
-            && self.selection.query() == Query::default()
-            && self.selection.view.is_none();
-        if !is_whole_archive && self.inputs.iter().any(|input| is_same_file(input, &destination.path)) {
+        let replaces_input = self.inputs.iter().any(|input| is_same_file(input, &destination.path));
+        if replaces_input && !self.only_rewrites(destination.format) {
             return wrong("the output would replace an input; give it another name");
         }
         if self.open && is_standard(&destination.path) {
             return wrong("--open needs a file; name one with -o");
         }
         Ok(destination)
+    }
+
+    /// One of our archives may be rewritten in place, as when symbols are added. Anything else would lose data.
+    fn only_rewrites(&self, format: Format) -> bool {
+        let [input] = self.inputs.as_slice() else { return false };
+        format == Format::Archive
+            && self.selection.query() == Query::default()
+            && self.selection.view.is_none()
+            && File::open(input).is_ok_and(|file| perfbridge_archive::is_rewritable(BufReader::new(file)))
     }
 
     fn load(&self) -> Result<Trace> {

@@ -1,6 +1,7 @@
 //! `converter convert`.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::PathBuf;
 
 use perfbridge_testkit::{perfview, require};
@@ -186,4 +187,61 @@ fn open_starts_the_viewer_on_the_path_or_says_what_to_do() {
         !folder.path("$(a) b.svg").exists()
     };
     assert!((0..3000).any(is_gone));
+}
+
+#[test]
+fn only_a_whole_archive_of_ours_is_rewritten_in_place() {
+    let (folder, input) = Folder::new();
+    let path = folder.path("a.trace.zip");
+    converter!["convert", input, "-o", path].success();
+    converter!["convert", path, "-o", path].success();
+    assert!(converter!["convert", path, input, "-o", path].failure(2).contains("would replace an input"));
+
+    let own = fs::read(&path).unwrap();
+    let zipped = |names: [&str; 2]| {
+        let mut bytes = Vec::new();
+        let mut zip = perfbridge_archive::Zip::new(&mut bytes);
+        for name in names {
+            zip.entry(&format!("a.trace/{name}")).unwrap().write_all(SCRIPT.as_bytes()).unwrap();
+        }
+        zip.finish().unwrap();
+        bytes
+    };
+    let others = [
+        zipped(["perf.data.txt", "perf.data"]),
+        zipped(["perfbridge/manifest.json", "notes.txt"]),
+        own[..own.len() - 30].to_vec(),
+        SCRIPT.into(),
+    ];
+    for bytes in others {
+        fs::write(&path, &bytes).unwrap();
+        assert!(converter!["convert", path, "-o", path].failure(2).contains("would replace an input"));
+        if cfg!(target_os = "linux") {
+            let mut command = command(&["convert".as_ref(), "-".as_ref(), "-o".as_ref(), path.as_ref()]);
+            finish(command.stdin(File::open(&path).unwrap())).failure(2);
+        }
+        assert_eq!(fs::read(&path).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn cycles_reach_perfview_as_cpu_samples() {
+    let (folder, _) = Folder::new();
+    let (input, archive) =
+        (folder.file("c.txt", &SCRIPT.replace("cpu-clock", "cycles")), folder.path("c.trace.zip"));
+    converter!["convert", input, "-o", archive].success();
+    assert_eq!(folded(&archive, &["--view", "cycles", "--process", "db"]), ["db!scan 4000000"]);
+    assert_eq!(require!(perfview::view(&archive)).inclusive(""), 3.0);
+}
+
+#[test]
+fn a_symbol_source_that_cannot_help_says_so() {
+    let (folder, _) = Folder::new();
+    let input = folder.file("unnamed.txt", &SCRIPT.replace("copy", "[unknown]"));
+    assert!(!converter!["report", input].success().stderr.contains("cannot be added"));
+    let stderr = converter!["report", input, "--symbol-path", folder.0.path()].success().stderr;
+    assert!(
+        stderr.contains("symbols cannot be added to libc.so,") && stderr.contains("perf.data"),
+        "{stderr}"
+    );
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const VERSION: u32 = 1;
 
 pub(crate) const PERFVIEW_TEXT: &str = "perf.data.txt";
+pub(crate) const OWN_FOLDER: &str = "perfbridge/";
 pub(crate) const MANIFEST: &str = "perfbridge/manifest.json";
 pub(crate) const TABLES: &str = "perfbridge/tables.json";
 pub(crate) const SAMPLES: &str = "perfbridge/samples.bin";

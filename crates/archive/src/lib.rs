@@ -15,7 +15,7 @@ mod zip;
 pub use batch::SampleWriter;
 pub use error::Error;
 pub use layout::{VERSION, plain_file_name};
-pub use read::{is_archive, read, read_unzipped};
+pub use read::{is_archive, is_rewritable, read, read_unzipped};
 pub use unzip::Unzip;
 pub use write::{Streamed, write, write_streamed};
 

@@ -6,7 +6,7 @@ use perfbridge_trace::{Id, StackId, Trace};
 use serde::de::DeserializeOwned;
 
 use crate::batch::Batch;
-use crate::layout::{self, MANIFEST, Manifest, SAMPLES, TABLES};
+use crate::layout::{self, MANIFEST, Manifest, OWN_FOLDER, PERFVIEW_TEXT, SAMPLES, TABLES};
 use crate::{Error, Unzip, VERSION};
 
 /// Reads and validates an archive of this version or an earlier one.
@@ -17,6 +17,16 @@ pub fn read(input: impl Read + Seek) -> Result<Trace, Error> {
 /// Whether a zip file is one of our archives, and not, say, perfcollect's.
 pub fn is_archive(zip: &Unzip<impl Read + Seek>) -> bool {
     zip.find(|path| path.ends_with(MANIFEST)).is_some()
+}
+
+/// Whether `input` is a whole archive and holds nothing else, so that writing it anew loses nothing.
+pub fn is_rewritable(input: impl Read + Seek) -> bool {
+    let Ok(zip) = Unzip::new(input) else { return false };
+    zip.find(|path| path.ends_with(MANIFEST)).is_some_and(|manifest| {
+        let Entries(entries) = Entries::beside(&zip, manifest);
+        entries.len() == zip.files().count()
+            && entries.iter().all(|(path, _)| path == PERFVIEW_TEXT || path.starts_with(OWN_FOLDER))
+    })
 }
 
 /// [`read`], for a zip file that is already open.

@@ -39,8 +39,11 @@ fn damage(log: &Log<'_>) -> [Option<String>; 2] {
             "{count} damaged buffers of {name} were left out, from byte {first} on. The rest was read."
         ),
     });
-    let cut_off =
-        || format!("{name} ends in a buffer that is cut off or damaged, which was left out. Copy it again.");
+    let cut_off = || {
+        format!(
+            "The end of {name} is cut off or damaged. What comes before was read; copy it again for the rest."
+        )
+    };
     [damaged, log.is_cut_off.then(cut_off)]
 }
 

@@ -8,6 +8,8 @@ use super::record::{Clock, Outline};
 
 /// Windows sets it in a log that it has made from others, as merging does.
 const RELOGGED: u32 = 0x1_0000;
+/// The modes in which a file holds only some of its session's buffers: circular, new-file and in-memory.
+const PARTIAL: u32 = 0x2 | 0x8 | 0x400;
 const COMPRESSED: u32 = 0x400_0000;
 
 /// What a log says of itself.
@@ -24,6 +26,8 @@ pub(crate) struct Header {
     pub(crate) lost_buffers: u32,
     pub(super) is_relogged: bool,
     pub(super) buffer_size: u32,
+    /// How many buffers the file should have, if that is known.
+    pub(super) buffer_count: Option<u32>,
     /// The number of the algorithm.
     pub(super) compression: Option<u32>,
     pub(super) clock_type: u32,
@@ -60,6 +64,7 @@ impl Header {
             lost_buffers: late(260)?.u32()?,
             is_relogged: mode & RELOGGED != 0,
             buffer_size: at(0)?.u32()?,
+            buffer_count: at(36)?.u32().filter(|_| ended_at.is_some() && mode & PARTIAL == 0),
             compression: Reader::new(&head[44..]).u32().filter(|_| mode & COMPRESSED != 0),
             clock_type,
             clock: Clock { origin: outline.ticks?, nanoseconds_per_tick: 1e9 / ticks_per_second as f64 },

@@ -50,6 +50,9 @@ impl<'a> Log<'a> {
             _ => {}
         }
         let Chain { buffers, breaks, is_cut_off } = Chain::follow(&mut source, header.buffer_size)?;
+        // A cut between two buffers shows only in their number, which damage lowers too.
+        let lacks_buffers = header.buffer_count.is_some_and(|count| buffers.len() < count as usize);
+        let is_cut_off = is_cut_off || (lacks_buffers && breaks.is_empty());
         Ok(Self {
             name: name.to_owned(),
             clock: header.clock,

@@ -74,11 +74,26 @@ fn the_chain_of_compressed_buffers_is_picked_up_again() {
     }
 
     let last = *starts.last().unwrap();
-    for cut in [last + 10, last + 200, sound.len() - 1] {
+    for cut in [last, last + 10, last + 200, sound.len() - 1] {
         let mut capture = open(&sound[..cut]);
         assert_eq!(count_events(&mut capture), count_events(&mut open(&sound[..last])));
         assert!(notes(&read(capture)).contains("cut off"));
     }
+}
+
+#[test]
+fn too_few_buffers_are_a_cut_only_in_a_stopped_sequential_log() {
+    const HEADER: usize = 72 + 32;
+    let is_cut = |missing: u32, (offset, edit): (usize, &[u8])| {
+        let mut bytes = plain();
+        let count = (bytes.len() / BUFFER_SIZE) as u32 + missing;
+        bytes[HEADER + 36..][..4].copy_from_slice(&count.to_le_bytes());
+        bytes[HEADER + offset..][..edit.len()].copy_from_slice(edit);
+        notes(&read(open(&bytes))).contains("cut off")
+    };
+    let (sequential, circular, unstopped) = ((32, &[1u8][..]), (32, &[2u8][..]), (16, &[0u8; 8][..]));
+    assert!(is_cut(1, sequential));
+    assert!(!is_cut(0, sequential) && !is_cut(1, circular) && !is_cut(1, unstopped));
 }
 
 #[test]

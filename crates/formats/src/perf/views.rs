@@ -84,17 +84,17 @@ fn add_events(trace: &mut Trace, mut events: Vec<(&str, Series)>, frequency: Opt
             "" => ViewKind::Counter("events".into()),
             _ => ViewKind::from(name.to_owned()),
         };
-        match (is_cpu, lacks_periods, interval) {
-            (true, false, _) if is_clock(name) => push(trace, ViewKind::Cpu, Unit::Nanoseconds, samples),
-            (true, _, Some(interval)) => {
-                push(trace, ViewKind::Cpu, Unit::Nanoseconds, weighing(samples.clone(), interval));
+        match (is_cpu, lacks_periods) {
+            (true, false) if is_clock(name) => push(trace, ViewKind::Cpu, Unit::Nanoseconds, samples),
+            (true, _) => {
+                let unit = if interval.is_some() { Unit::Nanoseconds } else { Unit::Samples };
+                push(trace, ViewKind::Cpu, unit, weighing(samples.clone(), interval.unwrap_or(1)));
                 if !lacks_periods {
                     push(trace, own_kind, Unit::Events, samples);
                 }
             }
-            (true, true, None) => push(trace, ViewKind::Cpu, Unit::Samples, weighing(samples, 1)),
             // Every hit of a tracepoint is recorded.
-            (_, true, _) if !name.contains(':') => push(trace, own_kind, Unit::Samples, weighing(samples, 1)),
+            (_, true) if !name.contains(':') => push(trace, own_kind, Unit::Samples, weighing(samples, 1)),
             _ => {
                 push(trace, own_kind, if is_clock(name) { Unit::Nanoseconds } else { Unit::Events }, samples)
             }

@@ -23,11 +23,21 @@ pub(super) fn read(input: Input<'_>) -> Result<Trace, Error> {
     };
     file.rewind()?;
     let salvaged = salvage::repack(file).and_then(|mut file| {
-        content(&mut Unzip::new(BufReader::new(&mut file as &mut dyn Seekable))?, reading)
+        remains(&mut Unzip::new(BufReader::new(&mut file as &mut dyn Seekable))?, reading)
     });
     let mut trace = salvaged.map_err(|_| fault)?;
     note(&mut trace, CUT_SHORT);
     Ok(trace)
+}
+
+/// Our archives start with text for PerfView, which stands in when the entries after it are cut.
+fn remains(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
+    let read = content(zip, reading);
+    if !perfbridge_archive::is_archive(zip) || read.as_ref().is_ok_and(|trace| trace.default_view().is_some())
+    {
+        return read;
+    }
+    perfcollect::read(zip)?.map_or(read, Ok)
 }
 
 fn content(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {

@@ -39,6 +39,19 @@ fn a_file_that_is_cut_short_gives_what_it_holds_with_a_warning() {
 }
 
 #[test]
+fn our_archive_cut_anywhere_after_its_text_keeps_every_sample() {
+    let trace = read(SCRIPT);
+    let whole = written(&trace, Format::Archive).0;
+    let entries: Vec<_> = (0..whole.len()).filter(|&at| whole[at..].starts_with(b"PK\x03\x04")).collect();
+    assert_eq!(entries.len(), 4);
+    for length in entries[1]..whole.len() - 1 {
+        let cut = try_read(&whole[..length]).unwrap_or_else(|error| panic!("{length}, {entries:?}: {error}"));
+        assert!(notes(&cut).contains("cut short"), "{length}");
+        assert_eq!(inclusive(&stacks(&cut), &["nginx!main"]), 3.0, "{length}");
+    }
+}
+
+#[test]
 fn a_folded_line_without_its_weight_is_the_cut() {
     let trace = read("a;b 3\na;c");
     assert_eq!((stacks(&trace).len(), notes(&trace).contains("cut short")), (1, true));

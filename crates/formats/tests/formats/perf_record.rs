@@ -12,7 +12,7 @@ use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
 use tempfile::TempDir;
 
-use crate::support::{inclusive, notes, read, read_file, rooted, stacks, stacks_of, zipped};
+use crate::support::{gzipped, inclusive, notes, read, read_file, rooted, stacks, stacks_of, zipped};
 
 /// Works for about 300 ms of CPU time, or with an argument alternates work and sleep and prints its wall time.
 const WORKLOAD: &str = r#"
@@ -145,15 +145,28 @@ fn every_common_layout_of_the_text_gives_the_file_s_stacks() {
         "-F comm,ip,sym,dso",
         "-F ip,sym,dso",
         "--show-mmap-events --show-task-events",
+        "--show-mmap-events --show-task-events --show-round-events -F comm,event,ip,sym,dso",
+        "--show-mmap-events --show-task-events --show-round-events -F comm,ip,sym,dso",
+        "--show-mmap-events --show-task-events --show-round-events -F ip,sym,dso",
     ];
     for layout in layouts {
         let trace = read(bench.perf(&format!("script --no-inline {layout}")));
         assert_eq!(counted(&trace), expected, "{layout}");
+        assert!(trace.views.len() == 1 && !notes(&trace).contains("cut short"), "{layout}");
         assert!(!notes(&trace).contains("skipped"), "{layout}: {}", notes(&trace));
     }
     let flat = stacks(&read(bench.perf("script --hide-call-graph")));
     assert_eq!(inclusive(&flat, &[]), expected[0]);
     assert!(flat["work!spin"] > 0.5 * expected[0]);
+    for fields in
+        ["comm,time,ip,sym", "time,ip,sym,dso", "comm,time,ip", "comm,time,ip,sym --show-task-events"]
+    {
+        let trace = read(bench.perf(&format!("script --hide-call-graph -F {fields}")));
+        assert_eq!((trace.views.len(), counted(&trace)[0]), (1, expected[0]), "{fields}");
+    }
+    let [plain, with_records] = ["script", "script --show-mmap-events --show-task-events"]
+        .map(|command| read(bench.perf(command)).captures.rows()[0].duration);
+    assert_eq!(with_records, plain);
 }
 
 #[test]
@@ -168,6 +181,38 @@ fn another_build_at_the_same_path_names_nothing() {
         assert!(
             inclusive(&stacks(&trace), &["work!?"]) > 0.9 * total && notes(&trace).contains("is not here")
         );
+    }
+}
+
+#[test]
+fn a_file_that_was_overwritten_names_nothing_however_the_recording_arrives() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    fs::rename(bench.path("work"), bench.path("first")).unwrap();
+    require!(bench.compile(&WORKLOAD.replace("spin", "other"), "-fno-omit-frame-pointer"));
+    fs::rename(bench.path("work"), bench.path("second")).unwrap();
+    let overwrite = |build| bench.run(Command::new("cp").args(["-p", build, "work"]));
+    for options in ["-g", "-g -k 1"] {
+        overwrite("first");
+        let piped = bench.perf(&format!("record -e cpu-clock -F 1000 {options} -o - ./work"));
+        assert!(inclusive(&stacks(&read(&piped)), &["work!spin"]) > 150.0, "{options}");
+        overwrite("second");
+        fs::write(bench.path("copy.data"), &piped).unwrap();
+        for trace in [read(&piped), read(gzipped(&piped)), read_file(&bench.path("copy.data"))] {
+            assert_eq!(inclusive(&stacks(&trace), &["work!other"]), 0.0, "{options}");
+            assert!(notes(&trace).contains("cannot be added to an archive later"), "{options}");
+        }
+    }
+}
+
+#[test]
+fn a_recording_from_another_boot_needs_its_own_time_of_day() {
+    let bench = require!(Bench::new("-fno-omit-frame-pointer"));
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    for (options, is_named) in [("-g", false), ("-g -k 1", true)] {
+        let mut piped = bench.perf(&format!("record -e cpu-clock -F 1000 {options} -o - ./work"));
+        let at = memchr::memmem::find(&piped, release.trim_end().as_bytes()).unwrap();
+        piped[at] = b'0';
+        assert_eq!(inclusive(&stacks(&read(piped)), &["work!spin"]) > 0.0, is_named, "{options}");
     }
 }
 

@@ -22,7 +22,9 @@ fn a_weight_is_the_period_or_the_rate_or_one_sample() {
         |name| format!("# event : name = {name}, , {{ sample_period, sample_freq }} = 250, freq = 1\n");
     assert_eq!(unit_and_total(&event("    500000 task-clock:u")), ("cpu".into(), Unit::Nanoseconds, 500_000));
     assert_eq!(unit_and_total(&event("cpu-clock")), ("cpu".into(), Unit::Samples, 1));
-    assert_eq!(unit_and_total(&event("      1234 cycles:ppp")), ("cycles".into(), Unit::Events, 1234));
+    assert_eq!(unit_and_total(&event("      1234 cycles:ppp")), ("cpu".into(), Unit::Samples, 1));
+    let cycles = read(event("      1234 cycles:ppp")).view(&"cycles".to_owned().into()).unwrap().clone();
+    assert_eq!((cycles.unit, cycles.total()), (Unit::Events, 1234));
     for (name, header) in [("cpu-clock", "cpu-clock"), ("cycles:P", "      1234 cycles:P")] {
         assert_eq!(
             unit_and_total(&(rate(name) + &event(header))),
@@ -71,6 +73,18 @@ fn a_stack_that_lost_its_root_with_the_end_of_the_file_is_broken() {
     let trace = read(&SCRIPT[..SCRIPT.rfind("main+").unwrap()]);
     assert_eq!(stacks(&trace)["BROKEN > nginx!<[u8; 4] as \"A\" & B>::at 7"], 3.0);
     assert!(notes(&trace).contains("cut short"));
+}
+
+#[test]
+fn a_stack_that_is_cut_between_two_lines_is_broken() {
+    let head = |count| read(SCRIPT.split_inclusive('\n').take(count).collect::<String>());
+    for (count, stack) in [(16, "BROKEN"), (17, "BROKEN > nginx!<[u8; 4] as \"A\" & B>::at 7")] {
+        assert_eq!(stacks(&head(count))[stack], 3.0);
+        assert!(notes(&head(count)).contains("cut short"));
+    }
+    assert_eq!([14, 15].map(|count| notes(&head(count))), ["", ""]);
+    let unspaced = read(SCRIPT.replace("\n\n", "\n"));
+    assert_eq!((stacks(&unspaced), notes(&unspaced)), (script_stacks(), String::new()));
 }
 
 /// `2004` is an offset in the file, which is no RVA and cannot be made one without `perf.data`.

@@ -1,6 +1,8 @@
 //! What perf says of its events and its machine: around the records in a file, and before them in a pipe.
 
+use std::fs;
 use std::io::{self, Read, SeekFrom};
+use std::time::{Duration, SystemTime};
 
 use byteorder::LittleEndian;
 use linux_perf_event_reader::{
@@ -33,6 +35,8 @@ mod feature {
     pub(super) const EVENT_NAMES: u64 = 12;
     /// `perf record --threads` puts the samples in other files.
     pub(super) const FOLDER: u64 = 24;
+    /// With `perf record -k`: one moment as the time of day, and on the records' clock.
+    pub(super) const CLOCK: u64 = 29;
 }
 
 pub(crate) fn is_perf_data(head: &[u8]) -> bool {
@@ -68,6 +72,8 @@ pub(super) struct Header {
     pub(super) ids: FxHashMap<u64, usize>,
     pub(super) capture: Capture,
     pub(super) release: Option<String>,
+    /// When the records' clock was at 0.
+    pub(super) clock_zero: Option<SystemTime>,
     pub(super) build_ids: BuildIds,
     pub(super) tracepoints: Tracepoints,
 }
@@ -168,6 +174,7 @@ impl Header {
             feature::ARCHITECTURE => self.capture.architecture = string(),
             feature::CPU_COUNT => self.capture.cpu_count = number(content, 4, 4).map(|count| count as u32),
             feature::EVENT_NAMES => _ = self.name_events(content),
+            feature::CLOCK => self.clock_zero = clock_zero(content),
             feature::FOLDER => {
                 return Err(Error::Unsupported(
                     "it is one of the files of `perf record --threads`; pipe `perf script` in instead".into(),
@@ -209,6 +216,15 @@ impl Header {
         Ok(self)
     }
 
+    /// Whether this machine recorded the capture. One that lost its end does not say, and gets the benefit.
+    pub(super) fn fits_this_machine(&self) -> bool {
+        fits("/proc/sys/kernel/hostname", self.capture.host.as_deref())
+    }
+
+    pub(super) fn fits_this_kernel(&self) -> bool {
+        self.fits_this_machine() && fits("/proc/sys/kernel/osrelease", self.release.as_deref())
+    }
+
     /// `None` if its stacks cannot be unwound. A file that lost its end shows it only by the registers sampled.
     pub(super) fn architecture(&self) -> Option<Architecture> {
         let has_33_registers = self.events.iter().any(|event| event.attributes.sample_regs_user >> 32 == 1);
@@ -219,4 +235,13 @@ impl Header {
             Some(_) => None,
         }
     }
+}
+
+fn fits(setting: &str, recorded: Option<&str>) -> bool {
+    fs::read_to_string(setting).is_ok_and(|own| recorded.is_none_or(|recorded| recorded == own.trim_end()))
+}
+
+fn clock_zero(content: &[u8]) -> Option<SystemTime> {
+    let [of_day, on_clock] = [8, 16].map(|offset| number(content, offset, 8).map(Duration::from_nanos));
+    SystemTime::UNIX_EPOCH.checked_add(of_day?)?.checked_sub(on_clock?)
 }

@@ -13,6 +13,7 @@ use perfbridge_trace::{BuildId, Module, ModuleKind};
 use rustc_hash::FxHashMap;
 
 use super::build_ids::cached;
+use super::clock::Clock;
 use super::header::Header;
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -21,36 +22,32 @@ pub(super) struct Recorded<'a> {
     header: &'a Header,
     kernel: Option<Mapping>,
     finder: &'a dyn ModuleFinder,
-    /// A file changed after this cannot be the one that ran.
-    recorded_by: Option<SystemTime>,
+    clock: Option<Clock>,
+    /// The time of the record that is being replayed.
+    pub(super) time: u64,
     /// By path, inode and build id: the index in `files`, if it was found.
     sought: FxHashMap<(Arc<str>, u64, Option<BuildId>), Option<usize>>,
     files: Vec<(Arc<str>, Found)>,
 }
 
 impl<'a> Recorded<'a> {
-    /// `kernel` is the kernel's own mapping, and `path` the capture's.
+    /// `kernel` is the kernel's own mapping, `path` the capture's, and `start` the time of its first record.
     pub(super) fn new(
         header: &'a Header,
         kernel: Option<&Mapping>,
         path: Option<&Path>,
+        start: u64,
         finder: &'a dyn ModuleFinder,
     ) -> Self {
-        let recorded_by = path.and_then(|path| path.metadata().ok()?.modified().ok());
         Self {
             header,
             kernel: kernel.cloned(),
             finder,
-            recorded_by,
+            clock: Clock::new(header, kernel, path, start),
+            time: start,
             sought: FxHashMap::default(),
             files: Vec::new(),
         }
-    }
-
-    /// Whether this machine recorded the capture. One that lost its end does not say, and gets the benefit.
-    pub(super) fn is_this_one(&self) -> bool {
-        let own = fs::read_to_string("/proc/sys/kernel/hostname");
-        own.is_ok_and(|own| self.header.capture.host.as_ref().is_none_or(|host| host == own.trim_end()))
     }
 
     fn by_build_id(&self, mut module: Module, id: BuildId) -> Option<Found> {
@@ -70,9 +67,10 @@ impl<'a> Recorded<'a> {
 
     /// perf knows no identity of an assembly, nor of a library that only ever called others.
     fn by_inode(&self, module: &Module, inode: u64) -> Option<Found> {
+        let clock = self.clock.as_ref()?;
         let is_unchanged = |file: fs::Metadata| {
-            let is_older = |time| file.modified().is_ok_and(|modified| modified <= time);
-            inode_of(&file) == Some(inode) && self.recorded_by.is_none_or(is_older)
+            inode_and_change(&file)
+                .is_some_and(|(own, changed)| own == inode && clock.is_unchanged_since(self.time, changed))
         };
         LocalFiles
             .find(module, &Wanted::Binary)
@@ -87,12 +85,7 @@ impl<'a> Recorded<'a> {
             Some(BuildId(id)) => {
                 fs::read("/sys/kernel/notes").is_ok_and(|notes| memchr::memmem::find(&notes, id).is_some())
             }
-            None => {
-                self.is_this_one() && {
-                    let own = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-                    self.header.release.as_ref().is_none_or(|release| release == own.trim_end())
-                }
-            }
+            None => self.header.fits_this_kernel(),
         };
         let listed =
             |path: &Path, text: Vec<u8>| Found { file: Arc::new(text), origin: path.display().to_string() };
@@ -115,13 +108,16 @@ impl<'a> Recorded<'a> {
     }
 }
 
+/// Unlike the time of modification, that of the inode's change is not set back by `cp -p`.
 #[cfg(unix)]
-fn inode_of(file: &fs::Metadata) -> Option<u64> {
-    Some(std::os::unix::fs::MetadataExt::ino(file))
+fn inode_and_change(file: &fs::Metadata) -> Option<(u64, SystemTime)> {
+    use std::os::unix::fs::MetadataExt;
+    let age = std::time::Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    Some((file.ino(), SystemTime::UNIX_EPOCH.checked_add(age)?))
 }
 
 #[cfg(not(unix))]
-fn inode_of(_: &fs::Metadata) -> Option<u64> {
+fn inode_and_change(_: &fs::Metadata) -> Option<(u64, SystemTime)> {
     None
 }
 

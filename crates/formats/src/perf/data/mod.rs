@@ -1,6 +1,7 @@
 //! `perf.data`, as a file or a pipe, replayed the way the collector replays live records.
 
 mod build_ids;
+mod clock;
 mod compressed;
 mod generated;
 mod header;
@@ -95,7 +96,6 @@ impl<'a> Import<'a> {
             RecordKind::Map(_, mapping) if mapping.path.starts_with("[kernel.kallsyms]") => Some(mapping),
             _ => None,
         });
-        let machine = Recorded::new(header, kernel, path, finder);
         let first = &header.events[0].attributes;
         let settings = Settings {
             architecture: header.architecture().unwrap_or(Architecture::NATIVE),
@@ -112,8 +112,8 @@ impl<'a> Import<'a> {
         Self {
             header,
             replay: Replay::new(Capture { untimed, ..header.capture.clone() }, settings),
-            generated: Generated::new(header, path, machine.is_this_one()),
-            machine,
+            generated: Generated::new(header, path, header.fits_this_machine()),
+            machine: Recorded::new(header, kernel, path, settings.origin, finder),
             series: series.collect(),
             switches: Switches::default(),
             origin: settings.origin,
@@ -129,6 +129,7 @@ impl<'a> Import<'a> {
             self.idle_samples += u64::from(scheduling.is_none());
             return;
         }
+        self.machine.time = time.max(self.origin);
         self.replay.apply(record, &mut self.machine);
         for change in self.replay.changes.drain(..) {
             if let Change::MappedJitDump(pid, mapping) = change {
@@ -189,11 +190,12 @@ impl<'a> Import<'a> {
         });
         if let [first, rest @ ..] = &lacking.map(|module| module.name.clone()).collect::<Vec<_>>()[..] {
             let others = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            let cure = "Convert it to .trace.zip on the machine that recorded it, or give --symbol-path.";
+            let cure = "Their names cannot be added to an archive later. Convert perf.data itself on the machine that \
+                        recorded it, or with --symbol-path; `perf record -k 1 --buildid-mmap` identifies the most files.";
             note(
                 &mut trace,
                 &format!(
-                    "perf.data holds no names, and the recorded build of {first}{others} is not here. {cure}"
+                    "perf.data holds no names, and the recorded build of {first}{others} is not here, or cannot be told from another. {cure}"
                 ),
             );
         }

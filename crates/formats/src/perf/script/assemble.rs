@@ -61,6 +61,8 @@ pub(super) struct Assembler {
     /// The last event's stack, root first. The next often starts alike.
     last_path: Vec<(FrameId, StackId)>,
     gap: Gap,
+    /// Whether a blank line has ended every event so far, once one has ended.
+    is_spaced: Option<bool>,
     strays: Option<(usize, String, usize)>,
     line_count: usize,
 }
@@ -84,6 +86,7 @@ impl Assembler {
             frames: Vec::new(),
             last_path: Vec::new(),
             gap: Gap::None,
+            is_spaced: None,
             strays: None,
             line_count: 0,
         }
@@ -138,11 +141,19 @@ impl Assembler {
         let word = |id: TextId| dictionary.words[id.index()];
         match item {
             ItemKind::Event(event) => {
+                if self.event.is_some() {
+                    *self.is_spaced.get_or_insert(true) &= self.gap != Gap::None;
+                }
                 self.end_event()?;
                 self.event = Some(Event { comm: word(event.comm), name: word(event.name), ..event });
                 self.gap = Gap::None;
             }
-            ItemKind::Blank if self.layout == Layout::FramesOnly => self.end_event()?,
+            ItemKind::Blank if self.layout == Layout::FramesOnly => {
+                if !self.frames.is_empty() {
+                    self.is_spaced = Some(true);
+                }
+                self.end_event()?;
+            }
             ItemKind::Blank if self.gap == Gap::None => self.gap = Gap::Blank,
             ItemKind::Blank => {}
             ItemKind::Rate { event, value, is_frequency } => {
@@ -164,6 +175,8 @@ impl Assembler {
 
     /// A last line without an end is whole, unless it lacks what the lines before it have.
     fn end_without_line_end(&mut self, is_understood: bool) {
+        // Trimming the text takes its blank line too.
+        self.is_spaced = None;
         let has_modules =
             self.dictionaries.iter().any(|known| known.lines.first().is_some_and(|line| line.has_module))
                 || self.frames.first().is_some_and(|line| line.has_module);
@@ -179,9 +192,13 @@ impl Assembler {
         if self.gap == Gap::None && self.frames.is_empty() {
             self.event = None;
         } else if self.gap == Gap::None {
-            let meaning = Meaning::Frame(self.trace.frames.intern(Frame::Broken));
-            self.frames.push(Line { meaning, address: 0, has_module: true });
+            self.break_stack();
         }
+    }
+
+    fn break_stack(&mut self) {
+        let meaning = Meaning::Frame(self.trace.frames.intern(Frame::Broken));
+        self.frames.push(Line { meaning, address: 0, has_module: true });
     }
 
     /// The index of the event's series.
@@ -261,7 +278,20 @@ impl Assembler {
         stack
     }
 
+    /// Whether the event's outermost frame is the root of an earlier stack, so that no caller is missing.
+    fn reaches_known_root(&mut self) -> bool {
+        let (known, frames) = (self.trace.stacks.len(), self.frames.clone());
+        let stack = self.stack(self.event.as_ref().and_then(|event| event.pid.or(event.tid)));
+        self.frames = frames;
+        stack.is_some() && self.last_path[0].1.index() < known
+    }
+
     pub(super) fn finish(mut self) -> Result<Trace, Error> {
+        let is_open = self.gap == Gap::None && (self.event.is_some() || !self.frames.is_empty());
+        if is_open && self.is_spaced == Some(true) && !self.reaches_known_root() {
+            note(&mut self.trace, CUT_SHORT);
+            self.break_stack();
+        }
         self.end_event()?;
         let Self { mut trace, words, owners, switches, event_names, series, .. } = self;
         owners.finish(&mut trace, &words);

@@ -31,12 +31,14 @@ impl Layout {
         if head.split(|&byte| byte == b'\n').take(LINES_SOUGHT).any(is_whole_header) {
             return Some(Self::Timed);
         }
-        let lines: Vec<_> = text::lines(&head).take(LINES_SOUGHT).collect();
+        let lines: Vec<_> =
+            text::lines(&head).filter(|line| !is_side_record(line)).take(LINES_SOUGHT).collect();
         let is_frame = |line: &[u8]| line.starts_with(b"\t") && FrameLine::parse(line).is_some();
         let first_frame = lines.iter().position(|line| is_frame(line));
         let is_timed = |line: &&[u8]| {
-            Header::parse(line, Self::Timed)
-                .is_some_and(|header| header.tid.is_some() || header.event.is_some())
+            Header::parse(line, Self::Timed).is_some_and(|header| {
+                header.tid.is_some() || header.event.is_some() || header.frame().is_some()
+            })
         };
         if lines.iter().take(first_frame.unwrap_or(usize::MAX)).any(is_timed) {
             return Some(Self::Timed);
@@ -167,6 +169,16 @@ impl<'a> Header<'a> {
             rest = (!word.is_empty()).then_some(after)?;
         }
     }
+}
+
+/// Whether it is no sample, but a line that `--show-mmap-events` and its kin add.
+pub(super) fn is_side_record(line: &[u8]) -> bool {
+    const MARK: &[u8] = b"PERF_RECORD_";
+    let starts_a_word = |at: usize| line[..at].last().is_none_or(|&byte| byte == b' ');
+    !line.starts_with(b"\t")
+        && memchr::memmem::find(line, MARK).is_some_and(starts_a_word)
+        && Header::parse(line, Layout::Timed)
+            .is_none_or(|header| header.event.unwrap_or(header.details.trim_ascii_start()).starts_with(MARK))
 }
 
 /// The first word, and what follows it.

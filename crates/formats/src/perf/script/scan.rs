@@ -4,7 +4,7 @@ use memchr::{memchr, memmem};
 use perfbridge_trace::{Id, Interner, TextId};
 
 use super::frame_line::{FrameLine, Function};
-use super::header::{Header, Layout, first_word, integer};
+use super::header::{Header, Layout, first_word, integer, is_side_record};
 use super::known_lines::{KnownLines, LineId};
 use super::scheduling;
 use super::warnings;
@@ -176,6 +176,9 @@ impl Scanner {
 
     /// Says whether it is anything that perf script writes.
     fn unusual_line(&mut self, line: &[u8], out: &mut Scanned) -> bool {
+        if is_side_record(line) {
+            return true;
+        }
         let header = Header::parse(line, self.layout).filter(|_| self.may_be_header(line));
         if let Some(comment) =
             line.strip_prefix(b"#").filter(|_| header.as_ref().is_none_or(|it| it.time.is_none()))
