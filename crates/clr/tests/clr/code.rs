@@ -61,8 +61,11 @@ fn reused_addresses_get_the_name_of_their_time() {
             assert!(!callers.is_empty(), "{color} on {major}: {stacks:?}");
             assert!(callers.iter().all(|name| **name == format!("Shop!Shop.Generated.Call{color}()")));
         }
-        let unnamed: Vec<_> = stacks.iter().filter(|stack| stack.iter().any(|name| name == "?")).collect();
-        assert!(unnamed.len() * 100 <= stacks.len(), "{} of {}: {unnamed:?}", unnamed.len(), stacks.len());
+        // Start-up has frames that no event describes, and its share of the samples depends on the machine.
+        let working =
+            || stacks.iter().filter(|stack| stack.iter().any(|name| name.contains("Program.Repeat")));
+        let unnamed: Vec<_> = working().filter(|stack| stack.iter().any(|name| name == "?")).collect();
+        assert!(unnamed.len() * 100 <= working().count(), "of {}: {unnamed:?}", working().count());
     }
 }
 
