@@ -4,3 +4,4 @@ mod damage;
 mod perfview;
 mod round_trip;
 mod traces;
+mod versions;
