@@ -9,6 +9,10 @@ cargo fmt --all --check
 cargo clippy --workspace --all-targets --locked -- --deny warnings
 have shellcheck || apt_install shellcheck
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+conda_program ruff ruff
+git ls-files -z '*.py' | xargs -0 ruff check --no-cache --quiet
+conda_program ty ty
+ty check --quiet scripts/lib
 conda_program actionlint actionlint
 actionlint
 scripts/lint-viewer.sh

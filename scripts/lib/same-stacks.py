@@ -9,30 +9,31 @@ import collections
 import functools
 import re
 import sys
+from collections.abc import Callable
 
 MANAGED = re.compile(r".*? \[[^\]\[]+\] (.*?)::(.*)")
 
 
-def bare(function):
+def bare(function: str) -> str:
     return function.replace("(anonymous namespace)", "").partition("(")[0].strip()
 
 
 @functools.cache
-def ours(frame):
+def ours(frame: str) -> str:
     return "?" if frame == "[stub]" else bare(frame.partition("!")[2])
 
 
 @functools.cache
-def infernos(frame):
+def infernos(frame: str) -> str:
     managed = MANAGED.match(frame)
     if managed:
         return bare(".".join(managed.groups()))
     return "?" if frame.startswith(("[", "stub ", "stub<")) else bare(frame)
 
 
-def counts(path, roots, reduced):
+def counts(path: str, roots: int, reduced: Callable[[str], str]) -> dict[tuple[str, ...], float]:
     """The samples of each stack. They all weigh the same, in whatever unit."""
-    weights = collections.Counter()
+    weights: collections.Counter[tuple[str, ...]] = collections.Counter()
     with open(path, encoding="utf-8") as lines:
         for line in lines:
             stack, _, weight = line.rpartition(" ")

@@ -8,6 +8,7 @@ import random
 import struct
 import sys
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 FOLDER, COUNT = Path(sys.argv[1]), int(sys.argv[2])
@@ -15,7 +16,7 @@ NAMES, THREADS, PROCESSES, MODULES = COUNT // 10, COUNT // 200, COUNT // 2000 + 
 BASE, SIZE, MILLISECOND = 0x7F00_0000_0000, 0x100, 1_000_000
 
 
-def make_samples():
+def make_samples() -> list[tuple[int, int, int, list[int]]]:
     """The time in nanoseconds, the pid, the tid and the functions of each, leaf first."""
     random.seed(1)
     stacks = [[0]]
@@ -25,19 +26,19 @@ def make_samples():
     return [((index + 1) * MILLISECOND, *random.choice(threads), random.choice(stacks)) for index in range(COUNT)]
 
 
-def address(function):
+def address(function: int) -> int:
     return BASE + function * SIZE + 8
 
 
-def method(function):
+def method(function: int) -> str:
     return f"void [Shop.Part{function % MODULES}] Shop.Cart{function // 8}::Add{function}(int32)[OptimizedTier1]"
 
 
-def perf_map():
+def perf_map() -> str:
     return "".join(f"{BASE + function * SIZE:x} {SIZE:x} {method(function)}\n" for function in range(NAMES))
 
 
-def perf_script(name):
+def perf_script(name: Callable[[int], str]) -> str:
     return "".join(
         f"dotnet {pid}/{tid} [000] {time / 1e9:.6f}: {MILLISECOND} cpu-clock:\n"
         + "".join(f"\t{address(function):x} {name(function)} (/tmp/perf-{pid}.map)\n" for function in stack)
@@ -46,26 +47,26 @@ def perf_script(name):
     )
 
 
-def perfcollect(path):
+def perfcollect(path: Path) -> None:
     """Only one process has a map, or the maps would grow with the square."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("x.trace/perf.data.txt", perf_script(lambda _: "[unknown]"))
         archive.writestr("x.trace/perf-10.map", perf_map())
 
 
-def perfview_json():
+def perfview_json() -> str:
     rows = [{"Time": time / 1e6, "Stack": [f"m!F{it}" for it in stack]} for time, _, _, stack in SAMPLES]
     return json.dumps({"StackSource": {"Samples": rows}})
 
 
-def addresses(stack):
+def addresses(stack: list[int]) -> bytes:
     return struct.pack(f"<{len(stack)}Q", *map(address, stack))
 
 
-def perf_data():
+def perf_data() -> bytes:
     """As `perf record -g -o -` writes it."""
 
-    def record(kind, body, misc=2):
+    def record(kind: int, body: bytes, misc: int = 2) -> bytes:
         return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
     ip_tid_time_chain_period, user_context = 0x127, 2**64 - 512
@@ -80,29 +81,29 @@ def perf_data():
     return b"".join(parts)
 
 
-def method_load(function):
+def method_load(function: int) -> bytes:
     """The payload of the runtime's MethodLoadVerbose."""
     names = f"Shop.Cart{function // 8}\0Add{function}\0void  (int32)\0".encode("utf-16-le")
     return struct.pack("<QQQIII", function, 1, BASE + function * SIZE, SIZE, 0x0600_0001, 8) + names + b"\0\0"
 
 
-def nettrace():
+def nettrace() -> bytes:
     """Version 6, with all threads in one process."""
 
-    def block(kind, body):
+    def block(kind: int, body: bytes) -> bytes:
         return struct.pack("<I", kind << 24 | len(body)) + body
 
-    def varint(value):
+    def varint(value: int) -> bytes:
         return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
 
-    def sized(body):
+    def sized(body: bytes) -> bytes:
         return struct.pack("<H", len(body)) + body
 
-    def event(kind, tid, time, stack, payload):
+    def event(kind: int, tid: int, time: int, stack: int, payload: bytes) -> bytes:
         row = struct.pack("<IIIQQIIQII", 48 + len(payload), kind, 0, tid, tid, 0, stack, time, 0, len(payload))
         return block(2, struct.pack("<HH16x", 20, 0) + row + payload)
 
-    def describe(kind, provider, number):
+    def describe(kind: int, provider: bytes, number: int) -> bytes:
         row = varint(kind) + varint(len(provider)) + provider + varint(number) + b"\0\0\0" + sized(b"")
         return block(3, sized(b"") + sized(row))
 
@@ -120,20 +121,20 @@ def nettrace():
     return b"".join(parts) + block(0, b"")
 
 
-def etl():
+def etl() -> bytes:
     """Uncompressed, with a tick of one nanosecond."""
 
-    def padded(record):
+    def padded(record: bytes) -> bytes:
         return record + b"\0" * (-len(record) % 8)
 
-    def kernel(group, opcode, time, body):
+    def kernel(group: int, opcode: int, time: int, body: bytes) -> bytes:
         return padded(struct.pack("<HBBHBB8xQ8x", 4, 2, 0xC0, 32 + len(body), opcode, group, time) + body)
 
-    def runtime(pid, number, body):
+    def runtime(pid: int, number: int, body: bytes) -> bytes:
         provider = bytes.fromhex("230d3ce1bccc124e931bd9cc2eee27e4")
         return padded(struct.pack("<HBB4xIIQ16sHB37x", 80 + len(body), 0x13, 0xC0, 0, pid, 1, provider, number, 1) + body)
 
-    def buffer(records):
+    def buffer(records: bytes) -> bytes:
         return struct.pack("<II40xIH18x", *[72 + len(records)] * 3, 0) + records
 
     start = 132 * 10**15
