@@ -3,7 +3,7 @@
 #
 # Usage: scripts/bench/collector.sh [cost|slowdown|memory]...
 #
-# BENCH_SECONDS (10), BENCH_RUNS (3) and BENCH_PAIRS (20) set its length.
+# BENCH_SECONDS (10), BENCH_RUNS (3) and BENCH_PAIRS (40) set its length.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"

@@ -29,6 +29,8 @@ static class CpuClock
         return now;
     }
 
+    public static void Set(string name, long nanoseconds) => Nanoseconds[name] = nanoseconds;
+
     public static void Reset() => Nanoseconds.Clear();
 
     /// <summary>One line of JSON: the rounds done, and each method's milliseconds.</summary>

@@ -32,6 +32,8 @@ static class Program
         ["threads"] = Shapes.ManyThreads,
     };
 
+    static readonly long[] RoundTicks = new long[256];
+
     static int Main(string[] args)
     {
         if (args.Length == 0 || !Workloads.TryGetValue(args[0], out Func<Action>? prepare))
@@ -57,6 +59,10 @@ static class Program
         long start = CpuClock.Now();
         long rounds = Repeat(round, seconds);
         CpuClock.Charge("Run", start);
+        // The first decile of the rounds' lengths varies far less with a machine's other load than their mean does.
+        int kept = (int)Math.Min(rounds, RoundTicks.Length);
+        Array.Sort(RoundTicks, 0, kept);
+        CpuClock.Set("QuickRound", (long)(RoundTicks[kept / 10] * 1e9 / Stopwatch.Frequency));
         Console.WriteLine(CpuClock.Report(rounds));
     }
 
@@ -64,7 +70,12 @@ static class Program
     static long Repeat(Action round, double seconds)
     {
         long rounds = 0;
-        for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < seconds; rounds++) round();
+        for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < seconds; rounds++)
+        {
+            long start = clock.ElapsedTicks;
+            round();
+            RoundTicks[rounds % RoundTicks.Length] = clock.ElapsedTicks - start;
+        }
         return rounds;
     }
 }

@@ -1,24 +1,31 @@
-//! How much less work one process gets done while it is sampled.
+//! How much slower one process is while it is sampled.
+
+use perfbridge_tests::Clocks;
 
 use crate::profiler::Profiler;
-use crate::setting;
 use crate::workload::{Kind, Workload};
+use crate::{median, setting};
 
-const SECONDS: u32 = 2;
+const SECONDS: u32 = 1;
 
 pub(crate) fn measure(kind: Kind) {
-    let pairs = setting("BENCH_PAIRS", 20);
+    let pairs = setting("BENCH_PAIRS", 40);
     let mut workload = Workload::start(kind, &[]);
+    let time_for_a_round = |clocks: Clocks| clocks.0.get("QuickRound").copied().unwrap_or(1.0 / clocks.1);
     let pair = |index: u32| {
         // The order alternates, so that a machine that drifts favours neither.
         let before = index.is_multiple_of(2).then(|| workload.work(SECONDS));
         let sampled = Profiler::Collector.run(&mut workload, SECONDS).clocks;
-        100.0 * (1.0 - sampled.1 / before.unwrap_or_else(|| workload.work(SECONDS)).1)
+        let alone = before.unwrap_or_else(|| workload.work(SECONDS));
+        100.0 * (time_for_a_round(sampled) / time_for_a_round(alone) - 1.0)
     };
-    let slowdowns: Vec<f64> = (0..pairs).map(pair).collect();
-    let count = f64::from(pairs);
-    let mean = slowdowns.iter().sum::<f64>() / count;
-    let variance = slowdowns.iter().map(|slowdown| (slowdown - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    let error = 2.0 * (variance / count).sqrt();
-    println!("\n- Slowdown of {kind}: {mean:.1}% ± {error:.1}, from {pairs} pairs of {SECONDS} s");
+    let mut slowdowns: Vec<f64> = (0..pairs).map(pair).collect();
+    slowdowns.sort_by(f64::total_cmp);
+    // The true median lies between these two ranks 19 times in 20.
+    let rank = (f64::from(pairs) / 2.0 - f64::from(pairs).sqrt()).max(0.0) as usize;
+    let (low, high) = (slowdowns[rank], slowdowns[slowdowns.len() - 1 - rank]);
+    let middle = median(slowdowns);
+    println!(
+        "\n- Slowdown of {kind}: {middle:.1}% ({low:.1} to {high:.1}), from {pairs} pairs of {SECONDS} s"
+    );
 }
