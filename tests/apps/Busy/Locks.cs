@@ -8,11 +8,14 @@ static class Locks
 {
     static readonly object Till = new();
 
-    /// <summary>Makes WaitForTill wait four times for a lock that another thread holds for 100 ms.</summary>
+    /// <summary>
+    /// Makes WaitForTill wait three times for a lock that another thread holds for 400 ms. That dwarfs the spinning
+    /// before each wait, which the runtime does not report.
+    /// </summary>
     public static void Contend()
     {
         long waited = 0;
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < 3; i++)
         {
             using var taken = new ManualResetEventSlim();
             var holder = new Thread(() =>
@@ -20,7 +23,7 @@ static class Locks
                 lock (Till)
                 {
                     taken.Set();
-                    Thread.Sleep(100);
+                    Thread.Sleep(400);
                 }
             });
             holder.Start();

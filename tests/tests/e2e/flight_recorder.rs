@@ -144,10 +144,13 @@ fn a_repeated_capture_of_a_command_numbers_its_archives_and_ends_with_its_crash(
         ]),
         "{files:?}"
     );
-    for (number, message) in (1..).zip(["first", "second", "fatal"]) {
+    for (number, message) in (1..).zip(["first", "second"]) {
         let trace = Profile::read(folder.path().join(format!("a-{number}.trace.zip"))).trace;
         assert_eq!(trigger(&trace).2, format!("System.TimeoutException: {message}"));
     }
+    // A runtime that aborts may not flush the exception's event, and the crash ends the capture all the same.
+    let crash = Profile::read(folder.path().join("a-3.trace.zip")).trace;
+    assert!(crash.captures.rows()[0].notes.iter().any(|note| note.contains("ended by signal 6")));
 }
 
 /// The highest row that the journal gives to a thread. It adds the threads' ids to `tids`.

@@ -38,7 +38,7 @@ fn each_threads_time_adds_up_to_the_captures() {
 }
 
 #[test]
-fn a_launched_command_and_its_children_are_sampled_from_their_start() {
+fn the_children_of_a_launched_command_are_sampled() {
     let (folder, app) = (tempfile::tempdir().unwrap(), require!(App::build("Busy", 10)));
     let mut command = collector(folder.path());
     command.args([
@@ -49,7 +49,8 @@ fn a_launched_command_and_its_children_are_sampled_from_their_start() {
         "--",
         "sh",
         "-c",
-        r#""$0" "$1" deep; "$0" "$1" contention"#,
+        // The sampler is started through the socket, once the runtime is up.
+        r#"for workload in deep contention; do { sleep 3; echo go; } | "$0" "$1" $workload --gated; done"#,
     ]);
     let ended = run(command.args([app.host, app.dll])).expect_success();
     let answers: serde_json::Value = serde_json::from_str(ended.stdout.lines().last().unwrap()).unwrap();

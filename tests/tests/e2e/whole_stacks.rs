@@ -78,7 +78,10 @@ fn a_fault_at_a_methods_first_instruction_keeps_the_method_and_its_caller() {
     for major in versions() {
         let measured = measure(&mut require!(App::build("Shop", major)).command(["faults", "1"]), &[]);
         assert!(measured.profile.named_managed_callers() >= 99.0, ".NET {major}");
+        // While the signal handler runs on its alternate stack, the thread's own is not in the copy.
         let faulting = measured.profile.main_thread().filter(|stack| stack.has("Shapes.Dereference"));
+        let faulting =
+            faulting.filter(|stack| stack.is_whole() || !stack.has_chain(&["Dereference", "libc.so.6!"]));
         Profile::expect_share(faulting, 99.0, |stack| {
             stack.has_chain(&["Shapes.FaultRound", "Shapes.Dereference"])
         });

@@ -117,7 +117,8 @@ fn as_pid_1_without_a_terminal_it_stops_cleanly_on_sigterm() {
     let tasks = fs::read_dir(format!("/proc/{}/task", container.pid())).unwrap();
     let children: String =
         tasks.flat_map(|task| fs::read_to_string(task.unwrap().path().join("children"))).collect();
-    wait_for_cpu_time(children.split_whitespace().next().unwrap().parse().unwrap(), 1000);
+    let is_app = |pid: &&str| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap() == "dotnet\n";
+    wait_for_cpu_time(children.split_whitespace().find(is_app).unwrap().parse().unwrap(), 1000);
     container.stop();
 
     let ended = collecting.wait().expect_success();
