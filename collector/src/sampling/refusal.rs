@@ -7,7 +7,8 @@ use crate::machine::proc;
 
 /// Offered, never chosen.
 const RUNTIME_SAMPLER: &str = "Where that cannot be had, `--sampler runtime` needs only the app's own uid. It \
-    shows managed frames alone, by wall-clock time, and pauses all the app's threads up to 1,000 times a second";
+    shows managed frames alone, by wall-clock time, and pauses all the app's threads up to 1,000 times a second, \
+    which slowed a busy test app by a fifth";
 
 pub(super) fn explain(error: Errno) -> anyhow::Error {
     let cause = match error {
