@@ -11,6 +11,10 @@ use crate::RawFrame;
 /// A stack stands for later stretches, and time waits for a stack, no longer than this.
 const MEMORY: u64 = 5_000_000_000;
 
+/// After this long and this many stretches, a thread has moved on from a stack. A rare kind of wait would
+/// otherwise go on being charged to wherever it was last seen, such as start-up.
+const MOVED_ON: (u64, u64) = (250_000_000, 5_000);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Running,
@@ -55,6 +59,8 @@ struct Account {
     stack: Option<Vec<RawFrame>>,
     /// When it got its stack, or was opened without one.
     since: u64,
+    /// The ledger's count of stretches then.
+    stretches: u64,
     /// The time that is not yet in a span, and when that began.
     owed: u64,
     owed_from: u64,
@@ -70,14 +76,16 @@ impl Account {
 pub(super) struct Ledger {
     pub(super) thread: ThreadId,
     accounts: Vec<Account>,
+    stretches: u64,
 }
 
 impl Ledger {
     pub(super) fn new(thread: ThreadId) -> Self {
-        Self { thread, accounts: Vec::new() }
+        Self { thread, accounts: Vec::new(), stretches: 0 }
     }
 
     pub(super) fn charge(&mut self, class: Class, time: u64, length: u64) {
+        self.stretches += 1;
         let account = self.account(class, time);
         if account.owed == 0 {
             account.owed_from = time;
@@ -87,19 +95,22 @@ impl Ledger {
 
     /// `stack` takes what is charged from now on, and what had no stack so far.
     pub(super) fn restack(&mut self, class: Class, time: u64, stack: Vec<RawFrame>, output: &mut Output) {
-        let thread = self.thread;
+        let Self { thread, stretches, .. } = *self;
         let account = self.account(class, time);
         if account.stack.is_some() {
             account.settle(thread, output);
         }
         // JIT code is named by its span's time, which so must not be earlier than the stack.
-        *account = Account { class, stack: Some(stack), since: time, owed: account.owed, owed_from: time };
+        let owed = account.owed;
+        *account = Account { class, stack: Some(stack), since: time, stretches, owed, owed_from: time };
     }
 
     /// Hands on the time that has a stack, and that which has waited too long for one by `now`.
     pub(super) fn settle(&mut self, now: u64, output: &mut Output) {
         self.accounts.retain_mut(|account| {
-            let is_fresh = now.saturating_sub(account.since) < MEMORY;
+            let age = now.saturating_sub(account.since);
+            let has_moved_on = age > MOVED_ON.0 && self.stretches - account.stretches > MOVED_ON.1;
+            let is_fresh = age < MEMORY && !(has_moved_on && account.stack.is_some());
             if account.stack.is_some() || !is_fresh {
                 account.settle(self.thread, output);
             }
@@ -109,7 +120,9 @@ impl Ledger {
 
     fn account(&mut self, class: Class, time: u64) -> &mut Account {
         let place = self.accounts.iter().position(|account| account.class == class).unwrap_or_else(|| {
-            self.accounts.push(Account { class, stack: None, since: time, owed: 0, owed_from: time });
+            let Self { stretches, .. } = *self;
+            let account = Account { class, stack: None, since: time, stretches, owed: 0, owed_from: time };
+            self.accounts.push(account);
             self.accounts.len() - 1
         });
         &mut self.accounts[place]
