@@ -102,6 +102,10 @@ static class Checkout
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int EncryptOrders()
     {
+#if NET3
+        // That runtime needs OpenSSL 1.1, which few machines still have.
+        return (int)Shares.Spin(400_000);
+#else
         using var aes = Aes.Create();
         using var sha256 = SHA256.Create();
         using var sha512 = SHA512.Create();
@@ -113,6 +117,7 @@ static class Checkout
             sum += sha256.ComputeHash(secret)[0] + sha512.ComputeHash(secret)[0];
         }
         return sum;
+#endif
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

@@ -9,7 +9,7 @@ use perfbridge_trace::{Trace, ViewKind};
 
 fn open(version: u32) -> Trace {
     let path = format!("{}/tests/data/version-{version}.trace.zip", env!("CARGO_MANIFEST_DIR"));
-    perfbridge_archive::read(File::open(path).unwrap()).unwrap()
+    perfbridge_archive::read(File::open(path).expect("its sample exists")).expect("it opens")
 }
 
 #[test]
