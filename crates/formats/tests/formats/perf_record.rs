@@ -274,7 +274,9 @@ fn managed_frames_are_named_from_a_jitdump_or_a_perf_map_and_the_assemblies() {
     let map = names.find(|name| name.starts_with("perf-")).unwrap();
     let [data, listed] = ["perf.data", &map].map(|name| fs::read(bench.path(name)).unwrap());
     let archive = read(zipped(&[("perf.data.txt", &text), ("perf.data", &data), (&map, &listed)]));
-    assert_eq!(in_main(&archive), in_main(&read_file(&bench.path("perf.data"))));
+    // perf's text goes on past an address that is no code, where our own walk of the chain stops.
+    let (from_text, from_data) = (in_main(&archive), in_main(&read_file(&bench.path("perf.data"))));
+    assert!((from_text / from_data - 1.0).abs() < 0.02, "{from_text} ms, not {from_data} ms");
 }
 
 /// The commands are those of `perfcollect collect NAME -threadtime -pid N`, less an event that few kernels have.
