@@ -8,10 +8,7 @@ static class Locks
 {
     static readonly object Till = new();
 
-    /// <summary>
-    /// Makes WaitForTill wait three times for a lock that another thread holds for 400 ms. That dwarfs the spinning
-    /// before each wait, which the runtime does not report.
-    /// </summary>
+    /// <summary>Makes WaitForTill wait three times for a lock that another thread holds for 400 ms.</summary>
     public static void Contend()
     {
         long waited = 0;

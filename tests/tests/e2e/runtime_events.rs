@@ -83,9 +83,12 @@ fn an_attached_process_gives_its_own_answers() {
         let answers = app.line();
         if is_killed {
             let recording = folder.path().join("a.trace.spool/0.3.nettrace");
-            let last_event: Vec<_> = "Packed".encode_utf16().flat_map(u16::to_le_bytes).collect();
-            wait_until("the events have arrived", || {
-                std::fs::read(&recording).unwrap().windows(last_event.len()).any(|bytes| bytes == last_event)
+            wait_until("the last event has arrived", || {
+                let (bytes, mut has_arrived) = (std::fs::read(&recording).unwrap(), false);
+                let read = perfbridge_clr::nettrace::Parser::read_all(&bytes, |event| {
+                    has_arrived |= event.metadata.name == "Packed"
+                });
+                read.is_ok() && has_arrived
             });
             signal(app.pid(), Signal::SIGKILL);
             collecting.wait().expect_success();

@@ -42,7 +42,8 @@ fn by_default_every_process_in_sight_is_sampled_and_no_other_is_stored() {
     assert!(profile.inclusive("Shop!Shop.Shares.Half()") > 0.0 && profile.named_managed_callers() >= 99.0);
     assert_eq!(profile.inclusive("ledger::descend"), 0.0);
     assert!(profile.trace.captures.rows()[0].quality.foreign_samples > 100);
-    let inside = ["collector", "dotnet", "exe", "grep", "ledger", "sh", "sleep"];
+    // One that began before the capture and was gone before its first sample was read has no name.
+    let inside = ["", "collector", "dotnet", "exe", "grep", "ledger", "sh", "sleep"];
     assert!(
         process_names(&profile).iter().all(|name| inside.contains(name)),
         "{:?}",

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::{Running, require, root};
 use perfbridge_tests::{
@@ -151,8 +152,16 @@ fn frame_pointers_alone_serve_code_that_keeps_them() {
 fn under_overload_it_falls_back_to_frame_pointers_and_says_so() {
     require!(root());
     let running = Running::ready(Command::new(require!(ledger())).args(["deep", "1000"]));
-    let (profile, ended) =
-        sample_for(running.pid(), 1500, &["--frequency", "20000", "--buffer-size", "128K"]);
+    let (folder, pid) = (tempfile::tempdir().unwrap(), running.pid().to_string());
+    let flags = ["collect", "a", "--pid", &pid, "--frequency", "20000", "--buffer-size", "128K"];
+    let collecting = Collecting::start(collector(folder.path()).args(flags));
+    // As a CPU quota would, however fast the machine is.
+    for how in [Signal::SIGSTOP, Signal::SIGCONT].repeat(40) {
+        perfbridge_tests::signal(collecting.pid(), how);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    wait_for_cpu_time(running.pid(), 1500);
+    let (ended, profile) = (collecting.stop(), Profile::read(folder.path().join("a.trace.zip")));
     let quality = profile.trace.captures.rows()[0].quality;
     assert!(quality.degraded_samples > quality.lost_samples, "{quality:?}");
     ended.expect_said(&["frame pointers alone", "--buffer-size"]);
