@@ -94,7 +94,9 @@ fn a_container_or_cgroup_includes_later_processes_at_their_true_weight_and_no_ot
         assert!((found - expected).abs() < expected * 0.1 + 20.0, "{target:?}: {found} ms, not {expected}");
         let mut apps = profile.trace.processes.rows().to_vec();
         apps.retain(|process| process.name == "dotnet");
-        assert_eq!(apps.len(), 2, "{apps:?}");
+        // `docker exec` joins the cgroup just before it becomes the app, and may be seen under the app's name.
+        let pids: std::collections::HashSet<_> = apps.iter().map(|process| process.pid).collect();
+        assert_eq!(pids.len(), 2, "{apps:?}");
         assert!(apps.iter().all(|process| process.container.as_ref().unwrap().id == Some(app.id())));
     }
 }
