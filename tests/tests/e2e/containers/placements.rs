@@ -89,8 +89,9 @@ fn a_container_or_cgroup_includes_later_processes_at_their_true_weight_and_no_ot
         collecting.stop();
 
         let profile = captured(out.path());
-        let expected = Clocks::parse(later.stdout.lines().last().unwrap()).0["Half"];
-        let found = profile.inclusive("Shop!Shop.Shares.Half()");
+        let expected = Clocks::parse(later.stdout.lines().last().unwrap()).0["Run"];
+        // Until a new runtime has listed its methods, a frameless one hides its caller, so this weighs the leaf.
+        let found = profile.inclusive("Shop!Shop.Shares.Spin(int32)");
         assert!((found - expected).abs() < expected * 0.1 + 20.0, "{target:?}: {found} ms, not {expected}");
         let mut apps = profile.trace.processes.rows().to_vec();
         apps.retain(|process| process.name == "dotnet");
