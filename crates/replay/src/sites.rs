@@ -169,9 +169,7 @@ impl Explorer<'_> {
         let place = |mapping: &Mapping| {
             // Its first and last pages are shared with other sections.
             let half = (mapping.range.end - mapping.range.start) / 2;
-            let middle = (self.open(mapping)?, mapping.file_offset.checked_add(half)?);
-            let (module, relative) =
-                self.images.locate(middle, self.architecture, self.trace, self.changes)?;
+            let (module, relative) = self.locate(mapping, mapping.range.start + half)?;
             Some((mapping.range.clone(), module.id, relative.wrapping_sub(half)))
         };
         mappings.iter().filter(|mapping| mapping.file_path().ends_with(".dll")).filter_map(place).collect()
