@@ -34,6 +34,9 @@ pub enum Error {
     /// A stack is past [`limits::STACK_DEPTH`].
     #[error("a stack has more than {} frames, which no capture does", limits::STACK_DEPTH)]
     TooDeep,
+    /// A capture of perf's is past [`limits::PERF_EVENTS`].
+    #[error("it has more than {} kinds of event", limits::PERF_EVENTS)]
+    TooManyEvents,
     /// The view of this name is past [`limits::TOTAL_WEIGHT`].
     #[error(
         "the weights of its {0} view are too large to add up; the file is damaged, or needs a coarser unit"

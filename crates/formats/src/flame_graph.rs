@@ -8,9 +8,9 @@ use perfbridge_trace::{NameKind, NamedStacks};
 
 use crate::Profile;
 use crate::folded::Lines;
-use crate::perfview::xml_text;
 use crate::write::Out;
 use crate::write::totals::{Totals, slot};
+use crate::write::xml::xml_text;
 
 /// Frames with less than this percentage of the total are narrower than a pixel, and are not drawn.
 const THINNEST_PERCENT: f64 = 0.01;

@@ -3,6 +3,7 @@
 //! [`read`] recognises a capture by its content and gives a [`Trace`](perfbridge_trace::Trace). [`write`] puts
 //! displayed stacks into any [`Format`]. `docs/formats.md` says what each format holds.
 
+mod bytes;
 mod chrome;
 mod error;
 mod firefox;
@@ -10,6 +11,7 @@ mod flame_graph;
 mod folded;
 mod import;
 pub mod limits;
+mod notes;
 mod perf;
 mod perfcollect;
 mod perfview;

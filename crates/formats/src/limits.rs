@@ -14,6 +14,15 @@ pub const TOTAL_WEIGHT: u128 = 1 << 62;
 /// The elements of XML that lie within each other. PerfView's lie four deep.
 pub const XML_DEPTH: usize = 100;
 
+/// The distinct events in one of perf's captures. `perf record -e 'syscalls:*'` has about 700.
+pub const PERF_EVENTS: usize = 4096;
+
+/// The sample types in a pprof file, each of which becomes a view.
+pub const SAMPLE_TYPES: usize = 100;
+
+/// [`COMPRESSION_RATIO`] for `perf record -z`, whose copies of one stack compress better than anything else.
+pub const PERF_COMPRESSION_RATIO: u64 = 10 * COMPRESSION_RATIO;
+
 /// The layers of zip and gzip around a capture.
 pub const NESTING: usize = 3;
 

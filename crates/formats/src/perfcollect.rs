@@ -3,10 +3,12 @@
 use perfbridge_trace::Trace;
 
 use crate::Error;
+use crate::notes::note;
 use crate::perf::data;
 use crate::perf::script::{self, Context, MapFiles};
+use crate::read::expansion::OuterSize;
+use crate::read::input::spooled;
 use crate::read::zipped::Zipped;
-use crate::read::{note, spooled};
 
 pub(crate) const ONLY_LTTNG: &str = "it holds only LTTng events, and no CPU samples. PerfView on Windows shows \
                                      those events; for stacks, record again with perf enabled";
@@ -18,7 +20,7 @@ pub(crate) fn has_lttng(zip: &Zipped<'_>) -> bool {
 }
 
 /// `None` if the zip file has no text of samples.
-pub(crate) fn read(zip: &mut Zipped<'_>) -> Result<Option<Trace>, Error> {
+pub(crate) fn read(zip: &mut Zipped<'_>, outer_size: &OuterSize) -> Result<Option<Trace>, Error> {
     let Some(samples) = zip.find(|path| path.ends_with(".data.txt")) else { return Ok(None) };
     if zip.open(samples)?.1 == 0 {
         return Ok(None);
@@ -32,8 +34,9 @@ pub(crate) fn read(zip: &mut Zipped<'_>) -> Result<Option<Trace>, Error> {
         zip.find(|path| path.rsplit('/').next() == Some("perf.data")).filter(|_| !maps.is_empty())
     {
         // The text stands without it, and only has fewer names if it is damaged.
-        let mut read =
-            || data::read_mappings(spooled(zip.open(data)?.0)?, |pid, it| maps.add_mapping(pid, it));
+        let mut read = || {
+            data::read_mappings(spooled(zip.open(data)?.0)?, outer_size, |pid, it| maps.add_mapping(pid, it))
+        };
         let _ = read();
     }
     let log = zip.find(|path| path.ends_with("perfcollect.log")).map(|log| zip.bytes(log)).transpose()?;

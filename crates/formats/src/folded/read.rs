@@ -7,12 +7,16 @@ use perfbridge_trace::{StackId, Trace, Unit};
 use super::{HASH, SEMICOLON};
 use crate::error::excerpt;
 use crate::import::{self, Listing, Measured};
-use crate::read::{CUT_SHORT, note, text};
+use crate::notes::{CUT_SHORT, note};
+use crate::read::text;
 use crate::write::totals::NO_STACK;
 use crate::{Error, limits};
 
 /// The lines that may come before the first stack, such as a title or a shell's prompt.
 const MOST_TITLE_LINES: usize = 5;
+
+const TWO_NUMBERS: &str = "Every line ends in two numbers, as those of difffolded do. The last is taken for the weight, \
+                           and the other for part of a name. To compare two profiles, give both to `converter diff`.";
 
 /// Whether the start of a text has stacks. If it `goes_on`, one endless line of frames counts too.
 pub(crate) fn is_folded(head: &[u8], goes_on: bool) -> bool {
@@ -57,7 +61,10 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
             }
         }
     }
-    let Parser { mut listing, rows, .. } = parser;
+    let Parser { mut listing, rows, with_two_numbers, .. } = parser;
+    if rows.len() > 1 && with_two_numbers == rows.len() {
+        notes.push(TWO_NUMBERS.to_owned());
+    }
     listing.add_view(None, import::unit_for(&rows, Unit::Samples), &rows)?;
     let mut trace = listing.into_trace("folded stacks")?;
     notes.iter().for_each(|text| note(&mut trace, text));
@@ -68,6 +75,8 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
 struct Parser {
     listing: Listing,
     rows: Vec<Measured>,
+    /// How many of the lines have another number before their weight.
+    with_two_numbers: usize,
     /// The last line's frames. Lines are mostly sorted, so the next shares many of them.
     previous: String,
     /// Where each of its frames ends, and the stack so far.
@@ -77,6 +86,7 @@ struct Parser {
 impl Parser {
     fn add(&mut self, frames: &str, weight: &str) -> Result<(), String> {
         if weight
+            .trim_start_matches(['-', '+'])
             .split_once(',')
             .is_some_and(|(whole, rest)| rest.len() == 3 && whole.len() <= 3 && whole != "0")
         {
@@ -99,6 +109,7 @@ impl Parser {
                 self.previous_stacks.push((start - 1, *stack.insert(self.listing.call(stack, &name))));
             }
         }
+        self.with_two_numbers += usize::from(split(frames).is_some());
         frames.clone_into(&mut self.previous);
         self.rows.push(Measured {
             milliseconds: 0.0,

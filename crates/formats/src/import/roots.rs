@@ -7,6 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::Listing;
 
+/// A root is copied for each root that it lies under, so there a longer name than any real one stays a frame.
+const LONGEST_UNDER_CAPTURE: usize = 32 << 10;
+const LONGEST_UNDER_PROCESS: usize = 1 << 10;
+
 /// The innermost root of a stack.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
@@ -29,6 +33,8 @@ impl Roots {
         let capture = capture_root(name).map(|(index, _)| CaptureId::from(index));
         match (outer, capture.filter(|&id| trace.captures.len() > 1 && trace.captures.get(id).is_some())) {
             (Owner::Thread(_), _) => return None,
+            (Owner::Capture(_), _) if name.len() > LONGEST_UNDER_CAPTURE => return None,
+            (Owner::Process(_), _) if name.len() > LONGEST_UNDER_PROCESS => return None,
             (Owner::Nobody, Some(capture)) => return Some(Owner::Capture(capture)),
             _ => {}
         }

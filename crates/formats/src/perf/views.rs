@@ -3,14 +3,7 @@
 use perfbridge_trace::{Sample, Trace, Unit, View, ViewKind};
 
 use super::switches::Switches;
-use crate::Error;
-
-/// Distinct events in one capture. `perf record -e 'syscalls:*'` has about 700.
-pub(super) const MOST_EVENTS: usize = 4096;
-
-pub(super) fn too_many_events() -> Error {
-    Error::Unsupported(format!("it has more than {MOST_EVENTS} kinds of event"))
-}
+use crate::notes::note;
 
 /// The samples of one event, under whatever modifiers, each weighing its period or else 1.
 #[derive(Default)]
@@ -114,10 +107,7 @@ fn add_thread_time(trace: &mut Trace, mut samples: Vec<Sample>) {
             |sample: &Sample| Sample { stack: Some(trace.stacks.call(sample.stack, leaf)), ..*sample };
         samples.extend(trace.views[view].samples.iter().map(leafed));
     } else {
-        crate::read::note(
-            trace,
-            "The thread-time view has only waits. For running time, record cpu-clock as well.",
-        );
+        note(trace, "The thread-time view has only waits. For running time, record cpu-clock as well.");
     }
     trace.views.retain(|view| view.kind != ViewKind::ThreadTime);
     trace

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::read::unit_of;
 use crate::Error;
 use crate::import::{Listing, Measured};
+use crate::notes::{CUT_SHORT, note};
 use crate::read::json::{self, Number};
-use crate::read::{CUT_SHORT, note};
 
 /// PerfView spells keys in Pascal case, and most serializers in camel case.
 #[derive(Deserialize)]

@@ -2,14 +2,17 @@
 
 use std::io::{BufReader, Read};
 
+use encoding_rs::{Encoding, UTF_8};
 use perfbridge_trace::{StackId, Trace, Unit, ViewKind};
 use quick_xml::Reader;
 use quick_xml::errors::Error as XmlError;
 use quick_xml::events::{BytesStart, Event};
 
 use super::links::Links;
+use crate::error::excerpt;
 use crate::import::{self, Listing, Measured};
-use crate::read::{CUT_SHORT, note, text};
+use crate::notes::{CUT_SHORT, note};
+use crate::read::text;
 use crate::{Error, limits};
 
 /// The unit of metrics about which the file says nothing.
@@ -24,13 +27,15 @@ pub(super) fn unit_of(rows: &[Measured]) -> Unit {
     }
 }
 
-pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
-    let mut reader = Reader::from_reader(BufReader::with_capacity(1 << 16, text::decoded(input)).take(0));
+/// `head` is the start of `input`.
+pub(crate) fn read(head: &[u8], input: impl Read) -> Result<Trace, Error> {
+    let input = text::decoded_from(declared_encoding(head)?, input);
+    let mut reader = Reader::from_reader(BufReader::with_capacity(1 << 16, input).take(0));
     reader.config_mut().expand_empty_elements = true;
     let mut document = Document::default();
     let mut buffer = Vec::new();
     let mut line = 1;
-    while !document.is_whole {
+    loop {
         buffer.clear();
         reader.get_mut().set_limit(limits::LINE_LENGTH as u64);
         let result = match reader.read_event_into(&mut buffer) {
@@ -47,6 +52,25 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
         line += memchr::memchr_iter(b'\n', &buffer).count();
     }
     document.finish()
+}
+
+/// What `<?xml encoding="…"?>` names, if that is not UTF-8. A byte order mark hides it, and so overrules it.
+fn declared_encoding(head: &[u8]) -> Result<Option<&'static Encoding>, Error> {
+    let start = Some(head.trim_ascii_start()).filter(|start| start.starts_with(b"<?"));
+    let Some(Ok(Event::Decl(declaration))) = start.map(|start| Reader::from_reader(start).read_event())
+    else {
+        return Ok(None);
+    };
+    let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
+    let unknown = || {
+        Error::at_line(
+            1,
+            format_args!("the encoding {} is not known; save the file as UTF-8", excerpt(&label)),
+        )
+    };
+    // .NET's `StringWriter` declares UTF-16 for text that is then saved as UTF-8, and `output_encoding` agrees.
+    let encoding = Encoding::for_label_no_replacement(&label).ok_or_else(unknown)?.output_encoding();
+    Ok((encoding != UTF_8).then_some(encoding))
 }
 
 fn is_at_end(reader: &mut Reader<impl Read>) -> bool {
@@ -108,6 +132,11 @@ impl Document {
     }
 
     fn start(&mut self, element: &BytesStart<'_>) -> Result<(), String> {
+        if self.is_whole {
+            return Err(
+                "a second document starts here; put each in a file of its own, and name them all".into()
+            );
+        }
         self.depth += 1;
         if self.depth > limits::XML_DEPTH {
             return Err(format!(
@@ -205,7 +234,7 @@ fn numbers<const N: usize>(element: &BytesStart<'_>, wanted: [(&str, f64); N]) -
         let attribute = attribute.map_err(|error| error.to_string())?;
         if let Some(at) = wanted.iter().position(|(name, _)| is(attribute.key, name)) {
             let value = str::from_utf8(&attribute.value).ok().and_then(text::number);
-            let quoted = || crate::error::excerpt(&attribute.value);
+            let quoted = || excerpt(&attribute.value);
             values[at] = value.ok_or_else(|| format!("{}={} is no number", wanted[at].0, quoted()))?;
         }
     }

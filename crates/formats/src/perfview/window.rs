@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use perfbridge_trace::{Capture, NameKind, NamedStacks, Table, Unit};
 
-use super::escaped;
 use crate::Profile;
+use crate::write::xml::escaped;
 
 /// What the drop-down of group patterns offers.
 const GROUP_PRESETS: [&str; 7] = [

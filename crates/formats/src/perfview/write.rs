@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use perfbridge_trace::{StackId, Unit};
 
-use super::{escaped, window};
+use super::window;
 use crate::Profile;
 use crate::write::totals::Used;
+use crate::write::xml::escaped;
 use crate::write::{Out, number};
 
 /// `View` and `Unit` are our own attributes, which PerfView ignores.

@@ -11,13 +11,12 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Location, Profile, ValueType};
 use crate::import::Listing;
-use crate::read::{CUT_SHORT, document, note};
+use crate::notes::{CUT_SHORT, note};
+use crate::read::document;
 use crate::{Error, limits};
 
 /// The highest field number in `profile.proto`.
 const LAST_FIELD: u32 = 15;
-/// Far above any profiler's, and keeps the views few.
-const MOST_SAMPLE_TYPES: usize = 100;
 
 /// The format has no signature, so this looks for a run of plausible fields that is not text.
 pub(crate) fn is_pprof(head: &[u8]) -> bool {
@@ -48,10 +47,10 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
             _ => return Err(Error::at("the pprof message", error)),
         },
     };
-    if profile.sample_type.len() > MOST_SAMPLE_TYPES {
+    if profile.sample_type.len() > limits::SAMPLE_TYPES {
         return Err(Error::at(
             "the pprof message",
-            format_args!("it has over {MOST_SAMPLE_TYPES} sample types"),
+            format_args!("it has over {} sample types", limits::SAMPLE_TYPES),
         ));
     }
     let mut listing = Listing::default();
@@ -92,8 +91,9 @@ fn stacks(
         profile.function.iter().map(|function| (function.id, function)).collect();
     let mut spend = |cost: usize| {
         let rest = budget.checked_sub(cost);
-        rest.map(|rest| budget = rest)
-            .ok_or_else(|| Error::at("the pprof message", "its stacks expand too far"))
+        let cause =
+            || format!("its stacks expand to over {} frames for each of its bytes", limits::FRAMES_PER_BYTE);
+        rest.map(|rest| budget = rest).ok_or_else(|| Error::at("the pprof message", cause()))
     };
 
     let mut known = FxHashMap::default();
@@ -111,9 +111,9 @@ fn stacks(
             names.push(match known.entry((file, text)) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
-                    let name = spell(&profile.text(file)?, &profile.text(text)?);
-                    spend(name.len())?;
-                    *new.insert(listing.names.intern(name.into()))
+                    let (path, function) = (profile.text(file)?, profile.text(text)?);
+                    spend(path.len() + function.len())?;
+                    *new.insert(listing.names.intern(spell(&path, &function).into()))
                 }
             });
         }

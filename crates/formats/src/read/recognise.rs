@@ -37,10 +37,12 @@ pub(crate) fn head(input: &mut (impl Read + ?Sized)) -> io::Result<Vec<u8>> {
 
 pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
     let refuse = |cause: &str| Err(Error::Unsupported(cause.to_owned()));
+    // A signature that is a word may also be part of a name in a text.
+    let is_binary = head.iter().take(512).any(|&byte| byte == 0);
     match head {
         [0x1f, 0x8b, ..] => Ok(Kind::Gzip),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Kind::Zip),
-        _ if head.starts_with(b"Nettrace") => Ok(Kind::Nettrace),
+        _ if is_binary && head.starts_with(b"Nettrace") => Ok(Kind::Nettrace),
         _ if perfbridge_etl::is_etl(head) => Ok(Kind::Etl),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => refuse(
             "it is a compound file, as an old .diagsession is; have PerfView unpack it, and name its .etl file",
@@ -49,7 +51,7 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'7', b'z', 0xbc, 0xaf, ..] => {
             refuse("it is packed with xz, zstd or 7-Zip; unpack it first")
         }
-        _ if head.get(257..262) == Some(b"ustar") => {
+        _ if is_binary && head.get(257..262) == Some(b"ustar") => {
             refuse("it is a tar file; unpack it and name the capture")
         }
         _ if pprof::is_pprof(head) => Ok(Kind::Pprof),
@@ -60,6 +62,11 @@ pub(super) fn kind(head: &[u8]) -> Result<Kind, Error> {
 fn text_kind(text: &[u8], goes_on: bool) -> Result<Kind, Error> {
     let refuse = |cause: &str| Err(Error::Unsupported(format!("{cause}. {READABLE}")));
     let has = |part: &str| memmem::find(text, part.as_bytes()).is_some();
+    // A frame's name may be spelled like a key.
+    let has_key = |key: &str| {
+        let key = format!("\"{key}\"");
+        memmem::find_iter(text, &key).any(|at| text[at + key.len()..].trim_ascii_start().starts_with(b":"))
+    };
     let start = text.trim_ascii_start();
     let is_json = start.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
     let is_xml =
@@ -70,11 +77,11 @@ fn text_kind(text: &[u8], goes_on: bool) -> Result<Kind, Error> {
         )),
         _ if is_xml && (has("<Stack") || has("<stack")) => Ok(Kind::PerfViewXml),
         _ if is_xml => refuse("it is XML, but has no <StackSource>"),
-        _ if is_json && (has("\"StackSource\"") || has("\"stackSource\"")) => Ok(Kind::PerfViewJson),
-        _ if is_json && (has("\"traceEvents\"") || has("\"preprocessedProfileVersion\"")) => {
+        _ if is_json && (has_key("StackSource") || has_key("stackSource")) => Ok(Kind::PerfViewJson),
+        _ if is_json && (has_key("traceEvents") || has_key("preprocessedProfileVersion")) => {
             refuse("Chrome's and Firefox's formats are only written")
         }
-        _ if is_json && (has("\"profiles\"") || has("\"shared\"")) => Ok(Kind::Speedscope),
+        _ if is_json && (has_key("profiles") || has_key("shared")) => Ok(Kind::Speedscope),
         _ if is_json => refuse("it is JSON, but neither speedscope's nor PerfView's"),
         _ if start.iter().take(200).any(|&byte| byte == 0) => {
             refuse("it is binary data in no known format, or UTF-16 text without a byte order mark")

@@ -6,9 +6,10 @@ use std::io::{self, BufReader, Read, Seek};
 use flate2::bufread::DeflateDecoder;
 use perfbridge_archive::Zip;
 
-use super::gzip::Inflating;
-use super::temporary_file;
+use super::expansion::Inflating;
+use super::input::temporary_file;
 use crate::Error;
+use crate::bytes::number;
 
 const SIGNATURE: &[u8] = b"PK\x03\x04";
 const STORED: u64 = 0;
@@ -55,11 +56,8 @@ impl Header {
             skipped.extend(bytes(1).filter(|_| skipped.len() < DESCRIPTOR_SIZE + SIGNATURE.len())?);
         }
         let fixed = bytes(26)?;
-        let field = |at: usize, size| {
-            fixed[at..at + size].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-        };
-        let name = String::from_utf8_lossy(&bytes(field(22, 2))?).into_owned();
-        bytes(field(24, 2))?;
-        Some(Self { name, method: field(4, 2), stored_size: field(14, 4) })
+        let name = String::from_utf8_lossy(&bytes(number(&fixed, 22, 2)?)?).into_owned();
+        bytes(number(&fixed, 24, 2)?)?;
+        Some(Self { name, method: number(&fixed, 4, 2)?, stored_size: number(&fixed, 14, 4)? })
     }
 }

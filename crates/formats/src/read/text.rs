@@ -2,11 +2,17 @@
 
 use std::io::{self, Read};
 
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// UTF-8 without a byte order mark. UTF-16 is known by its mark; other bytes pass through unchecked.
 pub(crate) fn decoded<R: Read>(input: R) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+    decoded_from(None, input)
+}
+
+/// [`decoded`], for a text that may have said what its encoding is.
+pub(crate) fn decoded_from<R: Read>(encoding: Option<&'static Encoding>, input: R) -> impl Read + use<R> {
+    DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(input)
 }
 
 /// The whole of [`decoded`].

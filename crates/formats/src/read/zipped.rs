@@ -5,7 +5,9 @@ use std::io::{BufReader, Seek};
 use perfbridge_archive::Unzip;
 use perfbridge_trace::Trace;
 
-use super::{CUT_SHORT, Input, Reading, Seekable, note, recognise, salvage};
+use super::input::{Input, Reading, Seekable};
+use super::{recognise, salvage};
+use crate::notes::{CUT_SHORT, note};
 use crate::{Error, perfcollect};
 
 /// The entries that are looked into, in a zip file that is no known kind of archive.
@@ -37,7 +39,7 @@ fn remains(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
     {
         return read;
     }
-    perfcollect::read(zip)?.map_or(read, Ok)
+    perfcollect::read(zip, reading.outer_size)?.map_or(read, Ok)
 }
 
 fn content(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
@@ -46,7 +48,7 @@ fn content(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Error> {
         Ok(perfbridge_archive::read_unzipped(zip)?)
     } else if perfbridge_etl::Capture::is_in(zip) {
         Ok((reading.etl)(perfbridge_etl::Capture::unzip(zip)?)?)
-    } else if let Some(trace) = perfcollect::read(zip)? {
+    } else if let Some(trace) = perfcollect::read(zip, reading.outer_size)? {
         Ok(trace)
     } else {
         only_capture(zip, reading)
@@ -64,7 +66,7 @@ fn only_capture(zip: &mut Zipped<'_>, reading: Reading<'_>) -> Result<Trace, Err
     }
     match files.as_slice() {
         [(index, name)] => {
-            Input::unpacked(zip.open(*index)?.0, reading).read().map_err(|error| error.in_entry(name))
+            super::unpacked(zip.open(*index)?.0, reading).map_err(|error| error.in_entry(name))
         }
         [] if perfcollect::has_lttng(zip) => Err(Error::Unsupported(perfcollect::ONLY_LTTNG.into())),
         [] => Err(Error::Unsupported("it is a zip file with no capture in it".into())),

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::EXPORTER;
 use crate::Error;
 use crate::import::{self, Listing, Measured};
+use crate::notes::{CUT_SHORT, note};
 use crate::read::json::{self, Number};
-use crate::read::{CUT_SHORT, note};
 
 #[derive(Deserialize)]
 struct Document {
@@ -66,26 +66,29 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
     let mut reader = Reader { listing, names, rows: Vec::new(), cut_short };
     let is_ours = document.exporter.is_some_and(|exporter| exporter.starts_with(EXPORTER));
 
-    let mut units = Vec::new();
+    let mut common_unit = None;
     for (index, profile) in document.profiles.iter().enumerate() {
         let fault = |cause| Error::at(format_args!("profile {} ({})", index + 1, profile.name), cause);
         let (unit, factor) = unit(&profile.unit).ok_or_else(|| fault("its unit is none of speedscope's"))?;
-        if units.first().is_some_and(|&first| first != unit) {
+        if *common_unit.get_or_insert(unit) != unit {
             return Err(fault(
                 "its unit cannot be added to the first profile's; put it in a file of its own",
             ));
         }
-        units.push(unit);
         let root = (!is_ours && document.profiles.len() > 1).then(|| reader.thread_root(profile)).flatten();
-        reader.sampled(profile, root, factor, unit == Unit::Nanoseconds).map_err(fault)?;
-        reader.evented(profile, root, factor, unit == Unit::Nanoseconds).map_err(fault)?;
+        reader.sampled(profile, root, factor).map_err(fault)?;
+        reader.evented(profile, root, factor).map_err(fault)?;
     }
 
-    let Reader { mut listing, rows, .. } = reader;
-    let unit = match units.first() {
+    let Reader { mut listing, mut rows, .. } = reader;
+    if common_unit != Some(Unit::Nanoseconds) {
+        // A place on an axis of bytes or counts is no time.
+        rows.iter_mut().for_each(|row| row.milliseconds = 0.0);
+    }
+    let unit = match common_unit {
         Some(Unit::Nanoseconds) => Unit::Nanoseconds,
         whole => (document.metric.as_deref().and_then(import::unit_labelled))
-            .unwrap_or_else(|| import::unit_for(&rows, whole.copied().unwrap_or(Unit::Samples))),
+            .unwrap_or_else(|| import::unit_for(&rows, whole.unwrap_or(Unit::Samples))),
     };
     listing.add_view(document.view.or((unit == Unit::Bytes).then_some(ViewKind::Alloc)), unit, &rows)?;
     let mut trace = listing.into_trace("speedscope")?;
@@ -135,45 +138,25 @@ impl Reader {
         Ok(Some(self.listing.stacks.call(caller, name)))
     }
 
-    fn sampled(
-        &mut self,
-        profile: &Profile,
-        root: Option<StackId>,
-        factor: f64,
-        is_time: bool,
-    ) -> Result<(), &'static str> {
+    fn sampled(&mut self, profile: &Profile, root: Option<StackId>, factor: f64) -> Result<(), &'static str> {
         if profile.samples.len() != profile.weights.len() && !self.cut_short {
             return Err("it has not as many weights as samples");
         }
         let mut now = profile.start_value.0 * factor;
         for (frames, weight) in profile.samples.iter().zip(&profile.weights) {
             let stack = frames.iter().try_fold(root, |caller, &frame| self.call(caller, frame))?;
-            self.rows.push(Measured {
-                milliseconds: if is_time { now } else { 0.0 },
-                metric: weight.0 * factor,
-                stack,
-            });
+            self.rows.push(Measured { milliseconds: now, metric: weight.0 * factor, stack });
             now += weight.0 * factor;
         }
         Ok(())
     }
 
-    fn evented(
-        &mut self,
-        profile: &Profile,
-        root: Option<StackId>,
-        factor: f64,
-        is_time: bool,
-    ) -> Result<(), &'static str> {
+    fn evented(&mut self, profile: &Profile, root: Option<StackId>, factor: f64) -> Result<(), &'static str> {
         let (mut stack, mut now) = (root, 0.0);
         for event in &profile.events {
             let at = event.at.0 * factor;
             if stack != root && at > now {
-                self.rows.push(Measured {
-                    milliseconds: if is_time { now } else { 0.0 },
-                    metric: at - now,
-                    stack,
-                });
+                self.rows.push(Measured { milliseconds: now, metric: at - now, stack });
             }
             now = if stack == root { at } else { at.max(now) };
             stack = match (

@@ -6,6 +6,7 @@ mod left_out;
 pub(crate) mod number;
 pub(crate) mod timeline;
 pub(crate) mod totals;
+pub(crate) mod xml;
 
 use std::io::{self, BufWriter, Write};
 

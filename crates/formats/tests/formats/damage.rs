@@ -1,6 +1,6 @@
-//! Files that are cut short, damaged, or made to exhaust their reader.
+//! Files that are cut short or damaged.
 
-use perfbridge_formats::{Format, limits};
+use perfbridge_formats::Format;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -58,12 +58,14 @@ fn a_folded_line_without_its_weight_is_the_cut() {
 }
 
 #[test]
-fn input_past_a_limit_is_refused() {
-    let nested = (0..=limits::NESTING).fold(SCRIPT.as_bytes().to_vec(), |bytes, _| gzipped(&bytes));
-    assert!(refusal(nested).contains("packed more than"));
-    assert!(refusal("f;".repeat(limits::STACK_DEPTH + 1) + "g 1\n").contains("frames"));
-    assert!(refusal(SCRIPT.to_owned() + &"\t10 f (m)\n".repeat(limits::STACK_DEPTH + 1)).contains("frames"));
-    assert!(refusal(SCRIPT.to_owned() + &"x".repeat(limits::LINE_LENGTH * 2)).contains("longer than 16 MiB"));
+fn a_wrong_checksum_is_noticed_past_the_end_of_the_document() {
+    // Longer than what is read to recognise it.
+    let xml = "<StackSource><Sample Metric='7'>f</Sample></StackSource>".to_owned() + &"\n".repeat(2 << 20);
+    let mut packed = gzipped(xml.as_bytes());
+    assert_eq!(stacks(&read(&packed))["f"], 7.0);
+    let checksum = packed.len() - 8;
+    packed[checksum] ^= 1;
+    assert!(refusal(packed).contains("checksum"));
 }
 
 fn samples() -> Vec<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use perfbridge_trace::{Unit, ViewKind};
 
-use crate::support::{read, refusal, rooted, stacks, weights};
+use crate::support::{notes, read, refusal, rooted, stacks, weights};
 
 #[test]
 fn perfview_xml_may_spell_stacks_out_and_list_callers_last() {
@@ -42,5 +42,8 @@ fn folded_stacks_count_samples() {
     assert_eq!(trace.views[0].unit, Unit::Samples);
     assert_eq!(stacks(&read("main;a 1,5\n")), weights([("main > a", 1.5)]));
     assert!(refusal("main;a 1,500\n").contains("thousands or a fraction"));
+    assert!(refusal("main;a -123,500\n").contains("thousands or a fraction"));
+    assert!(notes(&read("main;a 3 5\nmain;b 0 1\n")).contains("two numbers"));
+    assert_eq!(notes(&read("main;a 3 5\nmain;b 1\n")), "");
     assert!(refusal("main;a 1\nmain;b\n").starts_with("line 2: \"main;b\""));
 }

@@ -6,6 +6,7 @@ mod consumers;
 mod damage;
 mod external;
 mod imports;
+mod limits;
 mod perf_record;
 mod perf_script;
 mod round_trip;

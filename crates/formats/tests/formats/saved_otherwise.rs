@@ -62,6 +62,41 @@ fn the_letter_case_of_perfviews_names_changes_nothing() {
 }
 
 #[test]
+fn xml_is_read_in_the_encoding_that_it_declares() {
+    let xml = |encoding: &str, name: &[u8]| {
+        let start = format!("<?xml version='1.0' encoding='{encoding}'?>\n<StackSource><Sample>");
+        [start.as_bytes(), name, b"</Sample></StackSource>"].concat()
+    };
+    let name = |bytes: Vec<u8>| rooted(&read(bytes)).pop_first().unwrap().0;
+    assert_eq!(name(xml("windows-1252", b"Gr\xf6\xdfe\x80")), "Größe€");
+    assert_eq!(name(xml("ISO-8859-1", b"Gr\xf6\xdfe")), "Größe");
+    assert_eq!(name(xml("Shift_JIS", b"\x8c\x76\x8e\x5a")), "計算");
+    assert_eq!(name(xml("utf-16", "Größe".as_bytes())), "Größe");
+    assert!(refusal(xml("EBCDIC", b"f")).contains("the encoding \"EBCDIC\" is not known"));
+
+    // An editor that saves it otherwise leaves the declaration as it was.
+    let marked = format!("\u{feff}{}", String::from_utf8(xml("windows-1252", "Größe".as_bytes())).unwrap());
+    assert_eq!(name(marked.encode_utf16().flat_map(u16::to_le_bytes).collect()), "Größe");
+    assert_eq!(name(marked.into_bytes()), "Größe");
+}
+
+#[test]
+fn a_second_xml_document_is_not_passed_over() {
+    let xml = written(&read(SCRIPT), Format::PerfViewXml).0;
+    assert!(refusal(xml.repeat(2)).contains("a second document starts here"));
+    assert_eq!(rooted(&read([&xml[..], b"<!-- end -->\n$ "].concat())), rooted(&read(&xml)));
+}
+
+#[test]
+fn a_name_is_not_taken_for_the_signature_of_another_format() {
+    for name in ["NettraceReader", "StackSource", "traceEvents", &format!("{}mustard", "x".repeat(256))] {
+        let trace = read(format!("{name};f 1\n"));
+        assert_eq!(rooted(&trace), weights([(format!("{name} > f"), 1.0)]));
+        assert_eq!(rooted(&read(written(&trace, Format::Speedscope).0)), rooted(&trace));
+    }
+}
+
+#[test]
 fn an_archive_may_be_unpacked_and_zipped_again() {
     let mut zip = zip::ZipArchive::new(Cursor::new(written(&read(SCRIPT), Format::Archive).0)).unwrap();
     let mut files = vec![("__MACOSX/._perf.data.txt".to_owned(), b"litter".to_vec())];

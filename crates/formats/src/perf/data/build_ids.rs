@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use perfbridge_trace::BuildId;
 use rustc_hash::FxHashMap;
 
-use super::header::{number, text};
+use crate::bytes::{number, text};
 
 const LONGEST_ID: usize = 20;
 const ID_OFFSET: usize = 12;

@@ -1,16 +1,14 @@
 //! The records of `perf record -z`: one zstd frame that never ends, cut into pieces anywhere.
 
-use perfbridge_archive::limits::expansion;
 use ruzstd::decoding::FrameDecoder;
 
+use crate::bytes::number;
 use crate::limits;
 
 /// An empty last block. The decoder gives up the end of its output only once the frame has ended.
 const FRAME_END: [u8; 3] = [1, 0, 0];
 const WINDOW_DESCRIPTOR: usize = 5;
 const STEP: usize = 1 << 18;
-/// Copies of one stack compress this many times better than any other capture's bytes do.
-const STACK_ALLOWANCE: u64 = 10;
 
 #[derive(Default)]
 pub(super) struct Decompressor {
@@ -44,17 +42,20 @@ impl Decompressor {
     }
 
     /// Adds to [`unpacked`](Self::unpacked), and says whether there was anything to add.
-    pub(super) fn unpack_more(&mut self) -> Result<bool, String> {
+    ///
+    /// `outer_size` is that of the file as it was given, which is smaller than its records if it was packed again.
+    pub(super) fn unpack_more(&mut self, outer_size: u64) -> Result<bool, String> {
         self.unpacked.drain(..std::mem::take(&mut self.consumed));
         let length = self.unpacked.len();
+        let ratio = limits::PERF_COMPRESSION_RATIO;
+        let most = self.packed_total.min(outer_size).saturating_mul(ratio).max(limits::ALWAYS_EXPANDED);
         loop {
             let block = &self.packed[..self.packed.len().min(self.next_block_end())];
             let (used, _) = (self.decoder.decode_from_to(block, &mut []))
                 .map_err(|error| format!("its compressed records are damaged: {error}"))?;
             self.packed.drain(..used.min(self.packed.len()));
             self.decoder.collect_to_writer(&mut self.unpacked).map_err(|error| error.to_string())?;
-            if self.consumed_total > expansion(self.packed_total.saturating_mul(STACK_ALLOWANCE)) {
-                let ratio = limits::COMPRESSION_RATIO * STACK_ALLOWANCE;
+            if self.consumed_total > most {
                 return Err(format!("its records expand more than {ratio} times, which no capture's do"));
             }
             if used == 0 || self.unpacked.len() >= length + STEP {
@@ -66,7 +67,7 @@ impl Decompressor {
     /// One block at a time bounds what a small piece can expand to at once.
     fn next_block_end(&self) -> usize {
         const RUN: u64 = 1;
-        match super::header::number(&self.packed, 0, 3) {
+        match number(&self.packed, 0, 3) {
             _ if self.decoder.bytes_read_from_source() == 0 => WINDOW_DESCRIPTOR + 1,
             Some(header) if header >> 1 & 3 == RUN => 4,
             header => 3 + (header.unwrap_or(0) >> 3) as usize,

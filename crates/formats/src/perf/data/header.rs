@@ -15,9 +15,11 @@ use rustc_hash::FxHashMap;
 use super::build_ids::BuildIds;
 use super::records::{Records, kind};
 use super::tracepoints::Tracepoints;
-use crate::Error;
+use crate::bytes::{number, text};
 use crate::perf::views;
-use crate::read::{Seekable, Stream};
+use crate::read::expansion::OuterSize;
+use crate::read::input::{Seekable, Stream};
+use crate::{Error, limits};
 
 const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEADER_SIZE: u64 = 16;
@@ -47,16 +49,6 @@ pub(super) fn is_pipe(head: &[u8]) -> bool {
     head.starts_with(MAGIC) && number(head, 8, 8) == Some(PIPE_HEADER_SIZE)
 }
 
-/// The little-endian number of `size` bytes at `offset`.
-pub(super) fn number(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
-    Some(bytes.get(offset..)?.get(..size)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
-}
-
-/// The text before the first zero.
-pub(super) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)).into_owned()
-}
-
 pub(super) struct Event {
     /// Without modifiers.
     pub(super) name: String,
@@ -79,9 +71,13 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub(super) fn of_pipe(mut stream: Stream<'_>) -> Result<(Self, Records<'_>), Error> {
+    pub(super) fn of_pipe<'a>(
+        mut stream: Stream<'a>,
+        outer_size: &'a OuterSize,
+    ) -> Result<(Self, Records<'a>), Error> {
         stream.read_exact(&mut [0; PIPE_HEADER_SIZE as usize])?;
-        let (mut header, mut records) = (Self::default(), Records::new(stream, PIPE_HEADER_SIZE, None));
+        let (mut header, mut records) =
+            (Self::default(), Records::new(stream, PIPE_HEADER_SIZE, None, outer_size));
         while let Some(head) = records.next()? {
             let body = records.body();
             match head.kind {
@@ -102,7 +98,10 @@ impl Header {
         Ok((header.finish()?, records))
     }
 
-    pub(super) fn of_file<'a>(mut file: Box<dyn Seekable + 'a>) -> Result<(Self, Records<'a>), Error> {
+    pub(super) fn of_file<'a>(
+        mut file: Box<dyn Seekable + 'a>,
+        outer_size: &'a OuterSize,
+    ) -> Result<(Self, Records<'a>), Error> {
         let size = file.seek(SeekFrom::End(0))?;
         // Sections of a sound file do not overlap, so together they are no larger than it.
         let mut budget = size;
@@ -145,7 +144,7 @@ impl Header {
             }
         }
         file.seek(SeekFrom::Start(start.min(size)))?;
-        let mut records = Records::new(file, start.min(size), end);
+        let mut records = Records::new(file, start.min(size), end, outer_size);
         records.is_cut_short = !is_whole;
         Ok((header.finish()?, records))
     }
@@ -154,8 +153,8 @@ impl Header {
         let place = || format!("event {}", self.events.len() + 1);
         let (attributes, _) = PerfEventAttr::parse::<_, LittleEndian>(attributes)
             .map_err(|_| Error::at(place(), "it is damaged or of an unknown kind; try `perf script`"))?;
-        if self.events.len() >= views::MOST_EVENTS {
-            return Err(views::too_many_events());
+        if self.events.len() >= limits::PERF_EVENTS {
+            return Err(Error::TooManyEvents);
         }
         let index = self.events.len();
         self.ids.extend(ids.chunks_exact(8).filter_map(|id| Some((number(id, 0, 8)?, index))));

@@ -25,17 +25,19 @@ use self::order::{Entry, Ordered};
 use super::switches::Switches;
 use super::views::{self, Series};
 use crate::Error;
-use crate::read::{CUT_SHORT, Input, Seekable, note};
+use crate::notes::{CUT_SHORT, note};
+use crate::read::expansion::OuterSize;
+use crate::read::input::{Input, Reading, Seekable};
 
 /// The default of `kernel.perf_event_max_stack`.
 const MAX_CHAIN: usize = 127;
 
 pub(crate) fn read(mut input: Input<'_>) -> Result<Trace, Error> {
-    let (path, finder) = (input.path, input.finder());
+    let (path, Reading { finder, outer_size, .. }) = (input.path, input.reading);
     let (header, records) = if header::is_pipe(&input.head()?) {
-        Header::of_pipe(input.stream())?
+        Header::of_pipe(input.stream(), outer_size)?
     } else {
-        Header::of_file(input.seekable()?)?
+        Header::of_file(input.seekable()?, outer_size)?
     };
 
     let mut ordered = Ordered::new(records, &header);
@@ -60,9 +62,10 @@ pub(crate) fn read(mut input: Input<'_>) -> Result<Trace, Error> {
 /// Passes on each executable mapping in a `perf.data` file, with its pid.
 pub(crate) fn read_mappings(
     file: Box<dyn Seekable>,
+    outer_size: &OuterSize,
     mut each: impl FnMut(u32, Mapping),
 ) -> Result<(), Error> {
-    let (header, records) = Header::of_file(file)?;
+    let (header, records) = Header::of_file(file, outer_size)?;
     let mut ordered = Ordered::new(records, &header);
     while let Some(entry) = ordered.next()? {
         if let RecordKind::Map(pid, mapping) = entry.record.kind {
@@ -182,24 +185,27 @@ impl<'a> Import<'a> {
                 &format!("Samples of idle CPUs or of other pid namespaces are left out: {count}."),
             );
         }
-        let lacking = trace.modules.rows().iter().filter(|module| {
-            let has_no_file = matches!(module.kind, ModuleKind::Opaque | ModuleKind::Kernel);
-            has_no_file
-                && !matches!(&*module.path, "jit" | "[vdso]" | "[vsyscall]")
-                && matches!(module.symbols, SymbolSource::Missing(_))
-        });
-        if let [first, rest @ ..] = &lacking.map(|module| module.name.clone()).collect::<Vec<_>>()[..] {
-            let others = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            let cure = "Their names cannot be added to an archive later. Convert perf.data itself on the machine that \
-                        recorded it, or with --symbol-path; `perf record -k 1 --buildid-mmap` identifies the most files.";
-            note(
-                &mut trace,
-                &format!(
-                    "perf.data holds no names, and the recorded build of {first}{others} is not here, or cannot be told from another. {cure}"
-                ),
-            );
-        }
-        self.generated.note().inspect(|text| note(&mut trace, text));
+        let notes = [missing_files(&trace), self.generated.note()];
+        notes.iter().flatten().for_each(|text| note(&mut trace, text));
         Ok(trace)
     }
+}
+
+/// The note on the modules whose files were not found, if there are any.
+fn missing_files(trace: &Trace) -> Option<String> {
+    let mut missing = trace.modules.rows().iter().filter(|module| {
+        matches!(module.kind, ModuleKind::Opaque | ModuleKind::Kernel)
+            && !matches!(&*module.path, "jit" | "[vdso]" | "[vsyscall]")
+            && matches!(module.symbols, SymbolSource::Missing(_))
+    });
+    let first = &missing.next()?.name;
+    let others = match missing.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    Some(format!(
+        "perf.data holds no names, and the recorded build of {first}{others} is not here, or cannot be told from \
+         another. Their names cannot be added to an archive later. Convert perf.data itself on the machine that \
+         recorded it, or with --symbol-path; `perf record -k 1 --buildid-mmap` identifies the most files."
+    ))
 }

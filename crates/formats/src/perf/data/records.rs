@@ -3,9 +3,10 @@
 use std::io::{self, BufReader, Read};
 
 use super::compressed::Decompressor;
-use super::header::number;
 use crate::Error;
-use crate::read::Stream;
+use crate::bytes::number;
+use crate::read::expansion::OuterSize;
+use crate::read::input::Stream;
 
 /// perf's own kinds of record, which follow the kernel's.
 pub(super) mod kind {
@@ -43,6 +44,7 @@ pub(super) struct Records<'a> {
     /// Where the records end, if the header says.
     end: Option<u64>,
     decompressor: Option<Decompressor>,
+    outer_size: &'a OuterSize,
     head: Head,
     body: Vec<u8>,
     is_repeated: bool,
@@ -51,13 +53,14 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(input: Stream<'a>, start: u64, end: Option<u64>) -> Self {
+    pub(super) fn new(input: Stream<'a>, start: u64, end: Option<u64>, outer_size: &'a OuterSize) -> Self {
         Self {
             input: BufReader::with_capacity(1 << 18, input),
             start,
             position: start,
             end,
             decompressor: None,
+            outer_size,
             head: Head::default(),
             body: Vec::new(),
             is_repeated: false,
@@ -124,7 +127,7 @@ impl<'a> Records<'a> {
                     decompressor.consume(head.size);
                     self.head = head;
                 }
-                _ => match decompressor.unpack_more() {
+                _ => match decompressor.unpack_more(self.outer_size.get()) {
                     Ok(true) => continue,
                     Ok(false) => return Ok(false),
                     Err(cause) => return Err(self.fault(cause)),

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::header::number;
+use crate::bytes::number;
 use crate::perf::switches::Scheduling;
 
 /// The bits of `prev_state` that are set if the thread cannot run, and those that are if it never will again.

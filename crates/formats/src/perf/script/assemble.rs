@@ -10,9 +10,9 @@ use super::known_lines::LineId;
 use super::naming::{Meaning, Namer, Position};
 use super::owners::{Owner, Owners};
 use super::scan::{Event, Item, ItemKind, Scanned};
+use crate::notes::{CUT_SHORT, note};
 use crate::perf::switches::Switches;
 use crate::perf::views::{self, Series};
-use crate::read::{CUT_SHORT, note};
 use crate::{Error, limits};
 
 #[derive(Clone, Copy)]
@@ -206,8 +206,8 @@ impl Assembler {
         self.series_of.resize(self.words.len(), None);
         let name = || self.event_names.intern_ref(views::base_name(&self.words[event]));
         let index = self.series_of[event.index()].get_or_insert_with(name).index();
-        if index >= views::MOST_EVENTS {
-            return Err(views::too_many_events());
+        if index >= limits::PERF_EVENTS {
+            return Err(Error::TooManyEvents);
         }
         self.series.resize_with(self.event_names.len(), Series::default);
         Ok(index)

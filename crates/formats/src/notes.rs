@@ -1,0 +1,15 @@
+//! What a reader warns of.
+
+use perfbridge_trace::Trace;
+
+/// The note for a file that ends too early.
+pub(crate) const CUT_SHORT: &str =
+    "The file is cut short. What it holds was read; copy it again for the rest.";
+
+/// Adds a note to the first capture, unless it is there.
+pub(crate) fn note(trace: &mut Trace, text: &str) {
+    let notes = trace.captures.rows_mut().first_mut().map(|capture| &mut capture.notes);
+    if let Some(notes) = notes.filter(|notes| notes.iter().all(|note| note != text)) {
+        notes.push(text.to_owned());
+    }
+}
