@@ -111,6 +111,7 @@ fn a_bad_image_is_an_error_with_its_cause() {
         ("cp build/orders.cpp image.tar", "it is no tarball"),
         ("docker_save base; truncate -s 9000 image.tar", "it is cut off"),
         ("gzip < base | dd bs=1 count=900 of=cut; docker_save cut", "the layer cut: it is cut off"),
+        (r"{ gzip < base | head -c -8; printf 12345678; } > wrong; docker_save wrong", "checksum"),
         ("docker_save base; tar --delete -f image.tar ./base", "the layer base: it is missing"),
     ] {
         desk.shell(&format!("{TOOLS}\nset +o pipefail; {recipe}"));

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use perfbridge_archive::Zip;
 use perfbridge_formats::limits;
+use perfbridge_testkit::{program, require};
 use tempfile::TempDir;
 
 use crate::run::{Finished, finish};
@@ -68,10 +69,34 @@ fn a_bomb_is_refused_in_zip_and_in_gzip() {
 fn layers_that_are_each_within_the_ratio_do_not_multiply_it() {
     // About 100 times in the inner layer, and as much again in the outer.
     let part = "{ seq 3000; head -c 1M /dev/zero; } | gzip >part";
-    let layers = "{ printf Nettrace | gzip; cat $(yes part | head -2000); } | gzip >bomb";
+    let layers = r"{ printf 'Nettrace\0' | gzip; cat $(yes part | head -2000); } | gzip >bomb";
     let folder = Folder::with("");
     folder.refuses(&format!("{part}; {layers}; converter report bomb"), "500 times");
     folder.refuses("cat bomb | converter report -", "500 times");
+}
+
+#[test]
+fn an_image_past_a_limit_is_refused() {
+    // `entry NAME SIZE KIND` is the header alone.
+    const TOOLS: &str = r#"
+        entry() { python3 -c 'import sys, tarfile
+header = tarfile.TarInfo(sys.argv[1]); header.size, header.type = int(sys.argv[2]), sys.argv[3].encode()
+sys.stdout.buffer.write(header.tobuf(tarfile.GNU_FORMAT))' "$@"; }
+        head -c 10M /dev/zero | gzip >part; zeros() { cat $(yes part | head -1000); }
+        saved() { echo "[{\"Layers\": [$(yes '"layer"' | head -$1 | paste -sd,)]}]" >manifest.json; tar -c manifest.json layer; }
+    "#;
+    require!(program("python3"));
+    let folder = Folder::with(SAMPLE);
+    for (recipe, cause) in [
+        ("{ entry zeros 8000000000 0 | gzip; zeros; } >layer; saved 1", "expands more than 500 times"),
+        ("{ entry part 0 0 | gzip; zeros; } >layer; saved 1", "expands more than 500 times"),
+        ("entry f 0 0 >one; cat $(yes one | head -1000) >layer; saved 100000", "expands more than 500 times"),
+        ("entry name 8000000000 L | gzip; zeros", "header is larger than 1 MiB"),
+        ("entry $(printf %05000d 0) 0 0", "longer than 4096 bytes"),
+        ("{ entry large 40000000000 0; echo content; } | gzip", "more than 32 GiB"),
+    ] {
+        folder.refuses(&format!("{TOOLS}\n({recipe}) >image; converter report input --image image"), cause);
+    }
 }
 
 #[test]

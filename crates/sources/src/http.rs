@@ -18,13 +18,6 @@ pub trait Progress: Send + Sync {
     fn start(&self, name: &str, size: Option<u64>) -> Box<dyn FnMut(u64)>;
 }
 
-/// Shows nothing.
-impl Progress for () {
-    fn start(&self, _: &str, _: Option<u64>) -> Box<dyn FnMut(u64)> {
-        Box::new(drop)
-    }
-}
-
 /// An HTTP client. It takes its proxy from `HTTPS_PROXY` and the like, and trusts the system's certificates.
 pub struct Client {
     /// Made for the first download, since most runs have none.
@@ -154,6 +147,11 @@ fn agent(timeout: Duration) -> Agent {
         .timeout_per_write(Some(timeout))
         .build()
         .into()
+}
+
+pub(crate) fn is_url(text: &str) -> bool {
+    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    matches!(scheme.as_deref(), Some("http" | "https"))
 }
 
 /// `url` without its user and password, fit for a message or an archive.

@@ -16,5 +16,6 @@ mod symbol_sources;
 pub use http::{Client, Progress};
 pub use image::ImageError;
 pub use source_files::{Agreement, SourceFiles, SourceText};
-pub use symbol_path::{Place, default_cache};
+pub use store::default_cache;
+pub use symbol_path::Place;
 pub use symbol_sources::SymbolSources;

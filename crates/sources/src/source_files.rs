@@ -9,9 +9,8 @@ use serde::Serialize;
 use sha2::Digest;
 
 use crate::folder::Folder;
-use crate::http::Request;
+use crate::http::{Request, is_url};
 use crate::keys::Key;
-use crate::symbol_path::is_url;
 use crate::{Client, checksum, store};
 
 /// The largest source file that is read.

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::http::is_url;
+
 /// Somewhere to look for symbols.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -71,27 +73,11 @@ fn unquoted(text: &str) -> &str {
     text.trim().trim_matches('"')
 }
 
-pub(crate) fn is_url(text: &str) -> bool {
-    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-    matches!(scheme.as_deref(), Some("http" | "https"))
-}
-
 /// `None` stands for the default cache, which also replaces a Windows path that was pasted on another system.
 fn store(folder: &str) -> Option<PathBuf> {
     let is_foreign =
         !cfg!(windows) && matches!(folder.as_bytes(), [_, b':', b'\\' | b'/', ..] | [b'\\', b'\\', ..]);
     (!folder.is_empty() && !is_foreign).then(|| folder.into())
-}
-
-/// Where downloads are kept unless a symbol path says otherwise.
-pub fn default_cache() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let of_system = || match std::env::consts::OS {
-        "windows" => variable("LOCALAPPDATA"),
-        "macos" => Some(std::env::home_dir()?.join("Library/Caches")),
-        _ => variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache"))),
-    };
-    Some(variable("PERFBRIDGE_CACHE").or_else(|| Some(of_system()?.join("perfbridge")))?.join("symbols"))
 }
 
 #[cfg(all(test, unix))]

@@ -1,6 +1,7 @@
 //! The file system that a stack of layers leaves.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use perfbridge_symbolizer::SharedFile;
 
@@ -16,11 +17,14 @@ const MAX_SYMLINKS: usize = 40;
 pub(super) enum Node {
     File(SharedFile),
     Folder,
-    Symlink(String),
-    HardLink(String),
+    Symlink(Arc<str>),
+    HardLink(Arc<str>),
     /// A device, or a file that was not worth unpacking.
     Other,
 }
+
+/// The paths in one tarball, in its order.
+pub(super) type Layer = Vec<(String, Node)>;
 
 /// By path, which has a `/` before each component.
 #[derive(Default)]
@@ -28,10 +32,10 @@ pub(super) struct Tree(BTreeMap<String, Node>);
 
 impl Tree {
     /// Lays `layer` on top. Its whiteouts hide only what is below it, wherever they stand among its entries.
-    pub(super) fn apply(&mut self, layer: Vec<(String, Node)>) {
+    pub(super) fn apply(&mut self, layer: &Layer) {
         let mut added = Vec::new();
         for (path, node) in layer {
-            let path = normal(&path);
+            let path = normal(path);
             let (folder, name) = path.rsplit_once('/').unwrap_or_default();
             match name.strip_prefix(WHITEOUT) {
                 Some(OPAQUE) => self.empty(folder),
@@ -41,7 +45,7 @@ impl Tree {
                     self.0.remove(&hidden);
                 }
                 None if path.is_empty() => {}
-                None => added.push((path, node)),
+                None => added.push((path, node.clone())),
             }
         }
         for (path, mut node) in added {
