@@ -2,7 +2,8 @@
 
 #![no_main]
 
-use std::sync::LazyLock;
+use std::panic;
+use std::sync::{LazyLock, Mutex};
 
 use perfbridge_parsers::Parser;
 
@@ -11,6 +12,15 @@ static PARSER: LazyLock<&Parser> = LazyLock::new(|| {
     Parser::named(&name).expect("PERFBRIDGE_FUZZ should name a parser; scripts/fuzz.sh sets it")
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    (PARSER.run)(bytes);
-});
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+libfuzzer_sys::fuzz_target!(
+    // libFuzzer's own hook aborts at every panic, even those of the PDB reader, which the symbolizer catches.
+    init: panic::set_hook(Box::new(|panic| *LAST_PANIC.lock().unwrap() = panic.to_string())),
+    |bytes: &[u8]| {
+        if panic::catch_unwind(|| (PARSER.run)(bytes)).is_err() {
+            eprintln!("{}", LAST_PANIC.lock().unwrap());
+            std::process::abort();
+        }
+    }
+);

@@ -5,10 +5,12 @@
 #![allow(clippy::unwrap_used, reason = "an entry point reports a fault by panicking")]
 
 mod captures;
+mod images;
 mod patterns;
 mod symbols;
 
 pub use captures::ENTRY_MARK;
+pub use images::SOUGHT;
 
 /// One parser.
 #[derive(Debug)]
@@ -26,6 +28,7 @@ const PARSERS: &[Parser] = &[
     Parser { name: "elf", run: symbols::binary },
     Parser { name: "etl", run: captures::etl },
     Parser { name: "folded", run: captures::any },
+    Parser { name: "image", run: images::image },
     Parser { name: "jitdump", run: symbols::jitdump },
     Parser { name: "json", run: captures::any },
     Parser { name: "kallsyms", run: symbols::kallsyms },
@@ -40,6 +43,7 @@ const PARSERS: &[Parser] = &[
     Parser { name: "portable_pdb", run: symbols::portable_pdb },
     Parser { name: "pprof", run: captures::any },
     Parser { name: "ready_to_run", run: symbols::binary },
+    Parser { name: "windows_pdb", run: symbols::windows_pdb },
     Parser { name: "xml", run: captures::any },
     Parser { name: "xpress", run: captures::etl },
 ];

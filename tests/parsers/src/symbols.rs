@@ -11,13 +11,12 @@ use perfbridge_trace::{Frame, Guid, IlMapEntry, JitCode, Module, ModuleKind, Pdb
 /// How many places of a file are named.
 const PLACES: u64 = 128;
 
-/// Has one file, or none, and offers it as anything but a Windows PDB, whose reader is another project's.
+/// Has one file, or none, and offers it as whatever is wanted.
 pub(crate) struct Offer(pub(crate) Option<SharedFile>);
 
 impl ModuleFinder for Offer {
-    fn find<'a>(&'a self, _: &'a Module, wanted: &'a Wanted) -> Box<dyn Iterator<Item = Found> + 'a> {
-        let file = self.0.clone().filter(|_| !matches!(wanted, Wanted::WindowsPdb(_)));
-        Box::new(file.map(|file| Found { file, origin: "input".into() }).into_iter())
+    fn find<'a>(&'a self, _: &'a Module, _: &'a Wanted) -> Box<dyn Iterator<Item = Found> + 'a> {
+        Box::new(self.0.clone().map(|file| Found { file, origin: "input".into() }).into_iter())
     }
 }
 
@@ -57,6 +56,21 @@ pub(crate) fn portable_pdb(bytes: &[u8]) -> bool {
         trace.frames.intern(Frame::Jit { code, offset: 0 });
     }
     !symbolized(trace, pdb).source_files.is_empty()
+}
+
+/// The GUID that the image would ask for, then the PDB, which is read as a linker's and as NGEN's.
+pub(crate) fn windows_pdb(bytes: &[u8]) -> bool {
+    let Some((&guid, pdb)) = bytes.split_first_chunk() else { return false };
+    let is_named = |kind| {
+        let (mut image, mut trace) = (Module::new(kind, r"C:\app\input.dll"), Trace::default());
+        image.identity.native_pdb = Some(PdbIdentity { path: "input.pdb".into(), guid: Guid(guid), age: 1 });
+        let module = trace.modules.push(image);
+        for place in 0..PLACES {
+            trace.frames.intern(Frame::Address { module, address: 0x1000 + 3 * place });
+        }
+        has_names(&symbolized(trace, pdb))
+    };
+    [ModuleKind::Pe, ModuleKind::Managed].map(is_named) == [true; 2]
 }
 
 pub(crate) fn kallsyms(bytes: &[u8]) -> bool {

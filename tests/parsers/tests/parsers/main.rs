@@ -1,4 +1,4 @@
-//! Each parser takes its seeds, and survives the same thousands of changes to them in every run.
+//! Each parser takes its seeds, and survives the same changes to them in every run.
 //!
 //! The seeds stay in `target/tmp/seeds`, where `scripts/fuzz.sh` finds them.
 
@@ -53,6 +53,7 @@ parsers! {
     elf: require!(seeds::binaries::elf()),
     etl: require!(seeds::events::etl()),
     folded: seeds::text::folded(),
+    image: require!(seeds::packed::images()),
     jitdump: seeds::binaries::jitdump(),
     json: seeds::text::json(),
     kallsyms: seeds::text::kallsyms(),
@@ -67,6 +68,7 @@ parsers! {
     portable_pdb: require!(seeds::binaries::portable_pdb()),
     pprof: seeds::packed::pprof(),
     ready_to_run: require!(seeds::binaries::ready_to_run()),
+    windows_pdb: require!(seeds::binaries::windows_pdb()),
     xml: seeds::text::xml(),
     xpress: seeds::events::compressed_etl(),
 }

@@ -1,11 +1,13 @@
 //! Seeds that compilers and runtimes write.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use perfbridge_symbolizer::MappedFile;
 use perfbridge_testkit::dotnet::{self, App};
 use perfbridge_testkit::{Missing, native};
+use perfbridge_trace::{ModuleIdentity, PdbIdentity};
 use tempfile::TempDir;
 
 use super::Seeds;
@@ -32,10 +34,18 @@ pub(crate) fn ready_to_run() -> Result<Seeds, Missing> {
 }
 
 pub(crate) fn portable_pdb() -> Result<Seeds, Missing> {
-    let dll = App::build("HotLine", 10)?.dll;
-    let file = MappedFile::open(Arc::new(fs::read(&dll).unwrap()), "HotLine.dll").unwrap();
-    let guid = file.image(0).unwrap().module.identity.il_pdb.as_ref().unwrap().guid;
-    Ok(vec![bytes![guid.0, fs::read(dll.with_extension("pdb")).unwrap()]])
+    Ok(guid_and_pdb(&App::build("HotLine", 10)?.dll, |identity| identity.il_pdb.as_ref()))
+}
+
+pub(crate) fn windows_pdb() -> Result<Seeds, Missing> {
+    let folder = TempDir::new().unwrap();
+    Ok(guid_and_pdb(&native::pe(folder.path(), "x86_64")?, |identity| identity.native_pdb.as_ref()))
+}
+
+fn guid_and_pdb(dll: &Path, pdb: fn(&ModuleIdentity) -> Option<&PdbIdentity>) -> Seeds {
+    let file = MappedFile::open(Arc::new(fs::read(dll).unwrap()), "seed.dll").unwrap();
+    let guid = pdb(&file.image(0).unwrap().module.identity).unwrap().guid;
+    vec![bytes![guid.0, fs::read(dll.with_extension("pdb")).unwrap()]]
 }
 
 pub(crate) fn jitdump() -> Seeds {

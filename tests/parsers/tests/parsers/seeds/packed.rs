@@ -1,11 +1,12 @@
-//! Seeds that are, or come out of, zip and gzip files.
+//! Seeds that are, or come out of, zip, gzip and tar files.
 
 use std::io::{Cursor, Read};
 
 use perfbridge_archive::Unzip;
 use perfbridge_formats::Format;
-use perfbridge_parsers::ENTRY_MARK;
-use perfbridge_testkit::Missing;
+use perfbridge_parsers::{ENTRY_MARK, SOUGHT};
+use perfbridge_testkit::{Missing, native, program};
+use tempfile::TempDir;
 
 use super::text::{CROSSGEN_MAP, PERF_MAP, SCRIPT};
 use super::{Seeds, converted, events};
@@ -53,4 +54,23 @@ pub(crate) fn pprof() -> Seeds {
     let (packed, mut plain) = (converted(SCRIPT.as_bytes(), Format::Pprof), Vec::new());
     flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
     vec![plain]
+}
+
+/// A file system, plain and packed; what `docker save` makes of two layers; and an OCI layout.
+pub(crate) fn images() -> Result<Seeds, Missing> {
+    const SCRIPT: &str = r#"
+        pack() { folder=$1; shift; tar -b 1 -C "$folder" "$@" -c .; }
+        mkdir -p "base$(dirname $sought)" base/v2 top/v2 saved oci/blobs/sha256
+        printf '\177ELF' >base/v2/real; ln base/v2/real base/hard; ln -s ../../v2/real "base$sought"
+        touch "base/v2/$(printf %0120d 0)" top/.wh.hard top/v2/.wh..wh..opq; cp base/v2/real top/v2
+        pack base >0; pack base --format=pax | gzip >1; zstd <0 >2
+        cp 0 saved/a; pack top >saved/b; echo '[{"Layers": ["a", "b"]}]' >saved/manifest.json; pack saved >3
+        cp 1 2 oci/blobs/sha256; touch oci/oci-layout; echo '{"manifests": [{"digest": "sha256:0"}]}' >oci/index.json
+        echo '{"layers": [{"mediaType": "tar", "digest": "sha256:1"}, {"mediaType": "tar", "digest": "sha256:2"}]}' \
+            >oci/blobs/sha256/0
+        pack oci >4"#;
+    program("zstd")?;
+    let folder = TempDir::new().unwrap();
+    native::shell(folder.path(), &format!("sought={SOUGHT}{SCRIPT}"));
+    Ok((0..5).map(|seed| std::fs::read(folder.path().join(seed.to_string())).unwrap()).collect())
 }
