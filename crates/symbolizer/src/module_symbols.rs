@@ -63,10 +63,17 @@ impl Place {
     }
 }
 
-/// One format's way from an address to its function and whatever is inlined there.
+/// An address's function and whatever is inlined there: outermost first, and never empty.
+pub(crate) type Answer = Result<Vec<Place>, Unknown>;
+
+/// One format's way from addresses to answers.
 pub(crate) trait Resolver: Send {
-    /// Outermost first, and never empty.
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown>;
+    fn resolve(&mut self, address: u64) -> Answer;
+
+    /// An answer for each address. A format that has to be read from its start does that once for them all.
+    fn resolve_all(&mut self, addresses: &[u64]) -> Vec<Answer> {
+        addresses.iter().map(|&address| self.resolve(address)).collect()
+    }
 }
 
 /// A resolver and the origin of its names, or the reason why there is none.
@@ -107,10 +114,14 @@ impl ModuleSymbols {
 
     /// The function that holds `address`: the text after the `!`.
     pub fn name(&mut self, address: u64) -> Result<String, Unknown> {
-        self.resolve(address)?.into_iter().next().map(|place| place.function).ok_or(Unknown::NoSymbol)
+        let places = self.0.as_mut().map_err(|_| Unknown::NoFile)?.content.resolve(address)?;
+        places.into_iter().next().map(|place| place.function).ok_or(Unknown::NoSymbol)
     }
 
-    pub(crate) fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
-        self.0.as_mut().map_err(|_| Unknown::NoFile)?.content.resolve(address)
+    pub(crate) fn resolve_all(&mut self, addresses: &[u64]) -> Vec<Answer> {
+        match &mut self.0 {
+            Ok(opened) => opened.content.resolve_all(addresses),
+            Err(_) => addresses.iter().map(|_| Err(Unknown::NoFile)).collect(),
+        }
     }
 }

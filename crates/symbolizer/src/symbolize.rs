@@ -10,7 +10,7 @@ use perfbridge_trace::{
 use rustc_hash::FxHashMap;
 
 use crate::dotnet::{PortablePdb, il_offset};
-use crate::module_symbols::{Line, Place};
+use crate::module_symbols::{Answer, Line, Place};
 use crate::search::Search;
 use crate::{Detail, Effort, ModuleFinder, ModuleSymbols, bundle, parallel};
 
@@ -97,14 +97,14 @@ struct Answers {
     module: Module,
     source: SymbolSource,
     /// One for each frame that was asked about.
-    places: Vec<Result<Vec<Place>, Unknown>>,
+    places: Vec<Answer>,
 }
 
 impl Answers {
     fn find(module: &Module, frames: &[(u64, FrameId)], finder: &dyn ModuleFinder, effort: Effort) -> Self {
         let mut search = Search::new(module, finder);
         let mut symbols = ModuleSymbols::find(&mut search, effort);
-        let places = frames.iter().map(|&(address, _)| symbols.resolve(address)).collect();
+        let places = symbols.resolve_all(&Vec::from_iter(frames.iter().map(|&(address, _)| address)));
         Self { module: search.module, source: symbols.source(), places }
     }
 

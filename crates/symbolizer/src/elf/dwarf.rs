@@ -2,56 +2,50 @@
 
 use std::sync::Arc;
 
-use gimli::{EndianArcSlice, Reader as _, RunTimeEndian, SectionId};
-use object::Endianness;
 use perfbridge_trace::{BuildId, Checksum, SourceFile};
 use rustc_hash::FxHashMap;
 
-use super::headers::{Elf, Section};
-use crate::error::OrDamaged;
+use super::dwarf_sections::{self, Reader, Sections};
+use super::headers::Elf;
+use crate::demangle;
 use crate::module_symbols::{Line, Place};
-use crate::{Error, demangle};
 
-type Reader = EndianArcSlice<RunTimeEndian>;
+type Context<'a> = addr2line::Context<Reader<'a>>;
 
-/// All that an address needs. Variables' locations and macros, which are large, stay packed on disk.
-const NEEDED: [SectionId; 10] = [
-    SectionId::DebugAbbrev,
-    SectionId::DebugAddr,
-    SectionId::DebugAranges,
-    SectionId::DebugInfo,
-    SectionId::DebugLine,
-    SectionId::DebugLineStr,
-    SectionId::DebugRanges,
-    SectionId::DebugRngLists,
-    SectionId::DebugStr,
-    SectionId::DebugStrOffsets,
-];
-
+/// A file that has DWARF. None of it is read until the addresses are known.
 pub(super) struct Dwarf {
-    context: addr2line::Context<Reader>,
-    files: FxHashMap<String, Arc<SourceFile>>,
+    own: Elf,
+    /// What `dwz` moved out of it.
+    shared: Option<Elf>,
 }
 
 impl Dwarf {
-    pub(super) fn load(elf: &Elf, shared: Option<&Elf>, max_size: u64) -> Result<Self, Error> {
-        let files = [elf].into_iter().chain(shared);
-        let sections = files.flat_map(|elf| NEEDED.iter().filter_map(|id| elf.debug_section(id.name())));
-        if sections.map(Section::cost).fold(0, u64::saturating_add) > max_size {
-            return Err(Error::TooLarge("DWARF"));
-        }
-        let mut dwarf = gimli::Dwarf::load(|id| section(elf, id))?;
-        if let Some(shared) = shared {
-            dwarf.load_sup(|id| section(shared, id))?;
-        }
-        Ok(Self {
-            context: addr2line::Context::from_dwarf(dwarf).or_damaged("DWARF")?,
-            files: FxHashMap::default(),
-        })
+    /// `None` if there is more than [`Effort::max_dwarf_size`](crate::Effort::max_dwarf_size) allows.
+    pub(super) fn within(max_size: u64, own: Elf, shared: Option<Elf>) -> Option<Self> {
+        let size = dwarf_sections::cost(&own).saturating_add(shared.as_ref().map_or(0, dwarf_sections::cost));
+        (size <= max_size).then_some(Self { own, shared })
     }
 
-    /// Outermost first. A function that DWARF does not name has an empty name.
-    pub(super) fn places(&mut self, address: u64) -> Option<Vec<Place>> {
+    /// Those of each address, outermost first. A function that DWARF does not name has an empty name.
+    pub(super) fn places(&self, addresses: &[u64]) -> Option<Vec<Vec<Place>>> {
+        let own = Sections::read(&self.own, addresses)?;
+        // No code is in the shared file, so it lists no unit by address, and is read whole.
+        let shared = self.shared.as_ref().map(|shared| Sections::read(shared, addresses).ok_or(()));
+        let shared = shared.transpose().ok()?;
+        let mut dwarf = own.parse();
+        dwarf.sup = shared.as_ref().map(|shared| Arc::new(shared.parse()));
+        let mut lookup = Lookup { context: Context::from_dwarf(dwarf).ok()?, files: FxHashMap::default() };
+        Some(addresses.iter().map(|&address| lookup.places(address).unwrap_or_default()).collect())
+    }
+}
+
+struct Lookup<'a> {
+    context: Context<'a>,
+    files: FxHashMap<String, Arc<SourceFile>>,
+}
+
+impl Lookup<'_> {
+    fn places(&mut self, address: u64) -> Option<Vec<Place>> {
         // addr2line looks up the range that ends one past the address.
         address.checked_add(1)?;
         let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
@@ -76,21 +70,14 @@ impl Dwarf {
     }
 }
 
-fn section(elf: &Elf, id: SectionId) -> Result<Reader, Error> {
-    let section = elf.debug_section(id.name()).filter(|_| NEEDED.contains(&id));
-    let bytes = section.map(|section| elf.read(section)).transpose()?.unwrap_or_default();
-    let endian = if elf.endian == Endianness::Little { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    Ok(Reader::new(bytes.into(), endian))
-}
-
 /// The MD5 that DWARF 5 may give, unless the unit has different files of that name.
-fn checksum(context: &addr2line::Context<Reader>, address: u64, path: &str) -> Option<Checksum> {
+fn checksum(context: &Context<'_>, address: u64, path: &str) -> Option<Checksum> {
     let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
     let header =
         unit.line_program.as_ref().map(|program| program.header()).filter(|header| header.file_has_md5())?;
     let mut sums = header.file_names().iter().filter_map(|file| {
         let name = unit.attr_string(file.path_name()).ok()?;
-        let folder = path.strip_suffix(&*name.to_string_lossy().ok()?)?;
+        let folder = path.strip_suffix(&*name.to_string_lossy())?;
         (folder.is_empty() || folder.ends_with(['/', '\\'])).then(|| file.md5())
     });
     let first = sums.next()?;

@@ -1,6 +1,7 @@
 //! ELF files: which of a module's files to take names from.
 
 mod dwarf;
+mod dwarf_sections;
 mod headers;
 mod plt;
 mod symbol_table;
@@ -16,7 +17,7 @@ use self::plt::Plt;
 use self::symbol_table::SymbolTable;
 use crate::bytes::Bytes;
 use crate::file::{self, Stream};
-use crate::module_symbols::{Place, Resolver};
+use crate::module_symbols::{Answer, Place, Resolver};
 use crate::search::{Opened, Search, Version};
 use crate::{Detail, Effort, Error, SharedFile, Wanted};
 
@@ -58,7 +59,7 @@ impl ElfSymbols {
         let dwarf =
             files().filter(|file| detail > Detail::Names && has_dwarf(&file.content)).find_map(|file| {
                 let shared = find_shared_debug_file(search, &file.content);
-                let dwarf = Dwarf::load(&file.content, shared.as_ref(), effort.max_dwarf_size).ok()?;
+                let dwarf = Dwarf::within(effort.max_dwarf_size, file.content.clone(), shared)?;
                 Some((dwarf, file.origin.clone()))
             });
 
@@ -79,13 +80,11 @@ impl ElfSymbols {
         };
         Ok(Opened { content: symbols, origin })
     }
-}
 
-impl Resolver for ElfSymbols {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    /// Joins the symbol at `address` and the `places` that DWARF has there.
+    fn answer(&mut self, address: u64, mut places: Vec<Place>) -> Answer {
         let function_at = |address| self.tables.iter().find_map(|table| table.name_at(address));
         let symbol = function_at(address).or_else(|| self.plt.as_mut()?.name_at(address, function_at));
-        let mut places = self.dwarf.as_mut().and_then(|dwarf| dwarf.places(address)).unwrap_or_default();
         // The symbol table names the outermost function, so that it has one name with or without DWARF.
         match (symbol, places.first_mut()) {
             (Some(symbol), Some(outermost)) => outermost.function = symbol,
@@ -95,6 +94,18 @@ impl Resolver for ElfSymbols {
         }
         places.retain(|place| !place.function.is_empty());
         Ok(places)
+    }
+}
+
+impl Resolver for ElfSymbols {
+    fn resolve(&mut self, address: u64) -> Answer {
+        self.resolve_all(&[address]).swap_remove(0)
+    }
+
+    fn resolve_all(&mut self, addresses: &[u64]) -> Vec<Answer> {
+        let places = self.dwarf.as_ref().and_then(|dwarf| dwarf.places(addresses));
+        let mut places = places.unwrap_or_default().into_iter();
+        addresses.iter().map(|&address| self.answer(address, places.next().unwrap_or_default())).collect()
     }
 }
 

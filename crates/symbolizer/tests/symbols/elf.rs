@@ -49,6 +49,47 @@ fn inline_frames_and_lines_equal_those_of_addr2line() {
     }
 }
 
+/// Only the units that an address needs are read, so each function is asked about on its own.
+#[test]
+fn one_unit_among_several_gives_the_frames_of_addr2line() {
+    require!(program("g++").and(program("clang++")).and(program("llvm-addr2line")).and(program("dwz")));
+    for (flags, afterwards) in [
+        ("", ""),
+        ("-gdwarf-4 -gz=zlib", ""),
+        ("-gdwarf64", "objcopy --compress-debug-sections=zstd liborders.so"),
+        // These two put the names of inlined functions in other units than their code.
+        ("-flto -flto-partition=max -gz=zlib", ""),
+        ("", "dwz liborders.so"),
+    ] {
+        let folder = scratch();
+        let library = require!(native::elf(folder.path(), "g++"));
+        let parts = ["first", "unlisted", "third", "last"];
+        for part in parts {
+            let source = format!(
+                "extern volatile int sink;
+                 inline __attribute__((always_inline)) void tax(int price) {{ sink = price * 19; }}
+                 extern \"C\" void {part}(int price) {{ sink = sizeof(\"{part}\"); tax(price); }}"
+            );
+            std::fs::write(folder.path().join(format!("{part}.cpp")), source).unwrap();
+        }
+        // Clang lists no unit in `.debug_aranges`.
+        let build = format!(
+            "clang++ -O1 -gdwarf-4 -fPIC -c unlisted.cpp
+             g++ -O1 -g -shared -fPIC -nostdlib {flags} first.cpp unlisted.o third.cpp last.cpp -o liborders.so
+             cp liborders.so plain.so; {afterwards}"
+        );
+        shell(folder.path(), &build);
+        for part in parts {
+            let addresses = Vec::from_iter(function(&library, part));
+            let theirs =
+                shell(folder.path(), &format!("llvm-addr2line -afiC -e plain.so {}", hex_list(&addresses)));
+            let trace = symbolized(&module_of(&library), &addresses, &LocalFiles, Detail::Inlines);
+            assert_eq!(chains(&trace), parse_addr2line(&theirs), "{part}: {flags} {afterwards}");
+            assert!(shown(&trace).contains(&format!("liborders.so!{part};liborders.so!tax")), "{flags}");
+        }
+    }
+}
+
 #[test]
 fn dwarf_5_gives_the_checksum_of_the_source() {
     let folder = scratch();

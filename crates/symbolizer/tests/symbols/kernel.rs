@@ -43,11 +43,20 @@ fn no_symbol_reaches_past_its_section_or_module() {
         ffffffff81000100 T read\nffffffff81000200 T _etext\nffffffff82000000 D jiffies\n\
         ffffffffc0002000 t xfs_last\t[xfs]\nffffffffc0001000 t xfs_read\t[xfs]\nffffffffc0100000 t bpf_prog_1\t[bpf]\n";
     let offsets = [0, 0x1ff, 0x200, 0x100_0000, 0x3f00_1fff, 0x3f00_2010, 0x3f00_8000, 0x3f10_0004, u64::MAX];
-    assert_eq!(
-        shown(&from_text(kallsyms, &offsets)),
-        ["startup_64", "read", "?", "?", "xfs_read", "xfs_last", "?", "bpf_prog_1", "?"]
-            .map(|name| format!("kernel!{name}"))
-    );
+    let names = ["startup_64", "read", "?", "?", "xfs_read", "xfs_last", "?", "bpf_prog_1", "?"]
+        .map(|name| format!("kernel!{name}"));
+    assert_eq!(shown(&from_text(kallsyms, &offsets)), names);
+    // How much of the list is read and kept depends on what is asked for.
+    assert_eq!(offsets.map(|offset| shown(&from_text(kallsyms, &[offset])).remove(0)), names);
+}
+
+#[test]
+fn a_module_below_the_kernel_is_named() {
+    let kallsyms = "\
+        ffff800080010000 T _stext\nffff800080010100 T read\nffff800080010200 T write\n\
+        ffff80007a001000 t xfs_read\t[xfs]\n";
+    let offsets = [0x110, 0x7a00_1010u64.wrapping_sub(0x8001_0000)];
+    assert_eq!(shown(&from_text(kallsyms, &offsets)), ["kernel!read", "kernel!xfs_read"]);
 }
 
 #[test]
