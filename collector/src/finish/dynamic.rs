@@ -7,7 +7,7 @@ use std::io::{self, BufReader};
 
 use perfbridge_clr::{ClrEvent, ManagedCode, describe_process};
 use perfbridge_replay::RawFrame;
-use perfbridge_symbolizer::jit::{Entry, MappedCode, read_jitdump, read_perf_map};
+use perfbridge_symbolizer::jit::{Entry, MappedCode, MappedModules, read_jitdump, read_perf_map};
 use perfbridge_trace::{Frame, FrameId, ModuleKind, ProcessId, Trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,6 +19,7 @@ const UNFLUSHED: u64 = 250_000_000;
 
 pub(super) struct DynamicCode {
     processes: FxHashMap<ProcessId, ProcessCode>,
+    mapped_modules: MappedModules,
 }
 
 #[derive(Default)]
@@ -73,7 +74,7 @@ impl DynamicCode {
             mapped.retain(|&(_, module, _)| trace.modules.get(module).is_some());
             processes.entry(process).and_modify(|code| code.assemblies = mapped);
         }
-        Ok(Self { processes })
+        Ok(Self { processes, mapped_modules: MappedModules::default() })
     }
 
     /// Whether no process has a sample or an event.
@@ -118,8 +119,10 @@ impl DynamicCode {
                 frames.push(frame.frame);
                 continue;
             };
-            let mut named =
-                code.managed.frame(trace, address, time).or_else(|| code.mapped.frame(trace, address, time));
+            let mut named = code
+                .managed
+                .frame(trace, address, time)
+                .or_else(|| code.mapped.frame(trace, &mut self.mapped_modules, address, time));
             if is_generated(trace, frame.frame) {
                 // Glue calls nothing, so an unknown caller is a method that went unreported.
                 let is_leaf = || raw[depth + 1..].iter().all(|callee| !is_user_code(trace, callee.frame));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use perfbridge_symbolizer::jit::{self, Entry, MappedCode};
+use perfbridge_symbolizer::jit::{self, Entry, MappedCode, MappedModules};
 use perfbridge_symbolizer::{
     CrossgenMap, Detail, Found, MappedFile, ModuleFinder, ReadyToRunFunctions, SharedFile, Wanted, symbolize,
 };
@@ -100,11 +100,12 @@ pub(crate) fn jitdump(bytes: &[u8]) -> bool {
 }
 
 fn names_code(entries: Vec<Entry>) -> bool {
-    let (mut code, mut trace) = (MappedCode::default(), Trace::default());
+    let (mut code, mut modules, mut trace) =
+        (MappedCode::default(), MappedModules::default(), Trace::default());
     entries.iter().for_each(|entry| code.add(entry.clone()));
     for Entry { start, size, time, .. } in entries {
         for address in [start, start.wrapping_add(size).wrapping_sub(1)] {
-            code.frame(&mut trace, address, time.unwrap_or_default());
+            code.frame(&mut trace, &mut modules, address, time.unwrap_or_default());
         }
     }
     trace.validate().unwrap();

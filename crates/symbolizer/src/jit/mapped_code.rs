@@ -18,8 +18,11 @@ pub struct MappedCode {
     timed: AddressHistory<usize>,
     /// The same for entries without a time, whose index stands in for one.
     untimed: AddressHistory<usize>,
-    modules: FxHashMap<String, ModuleId>,
 }
+
+/// The modules of which a map gives only the name. All the processes of one trace share them.
+#[derive(Debug, Default)]
+pub struct MappedModules(FxHashMap<(ModuleKind, String), ModuleId>);
 
 #[derive(Debug)]
 struct Body {
@@ -50,15 +53,21 @@ impl MappedCode {
         self.bodies.is_empty()
     }
 
-    /// The frame of what ran at `address` at `time`. Every call must be given the same trace.
+    /// The frame of what ran at `address` at `time`. Every call must be given the same trace and modules.
     ///
     /// A perf map has no times. Where it lists two .NET methods at one address, either may have run, so neither is
     /// named. Other runtimes move their code as a matter of course, and there the last entry counts, as in perf.
-    pub fn frame(&mut self, trace: &mut Trace, address: u64, time: u64) -> Option<FrameId> {
+    pub fn frame(
+        &mut self,
+        trace: &mut Trace,
+        modules: &mut MappedModules,
+        address: u64,
+        time: u64,
+    ) -> Option<FrameId> {
         let timed = self.timed.get(address, time);
         let is_timed = timed.is_some();
         let (start, &index) = timed.or_else(|| self.untimed.get(address, u64::MAX))?;
-        let meaning = self.meaning(trace, index);
+        let meaning = self.meaning(trace, modules, index);
         let is_dotnet = !matches!(meaning, Meaning::Code { is_managed: false, .. });
         if is_dotnet && !is_timed && self.is_ambiguous(address, index) {
             return None;
@@ -79,7 +88,7 @@ impl MappedCode {
         rivals.any(|rival| self.bodies[rival].name != self.bodies[last].name && shown(rival) != shown(last))
     }
 
-    fn meaning(&mut self, trace: &mut Trace, index: usize) -> Meaning {
+    fn meaning(&mut self, trace: &mut Trace, modules: &mut MappedModules, index: usize) -> Meaning {
         if let Some(meaning) = self.bodies[index].meaning {
             return meaning;
         }
@@ -88,25 +97,22 @@ impl MappedCode {
             Meaning::Stub
         } else {
             let (module, function) =
-                (self.module(trace, &name), trace.texts.intern_ref(name.function.as_str()));
+                (modules.intern(trace, &name), trace.texts.intern_ref(name.function.as_str()));
             let code =
                 JitCode { module: Some(module), function, tier: name.tier, token: None, il_map: Vec::new() };
             Meaning::Code { code: trace.code.push(code), is_managed: name.is_managed }
         };
         *self.bodies[index].meaning.insert(meaning)
     }
+}
 
-    /// A module of which only the name is known. Processes share it.
-    fn module(&mut self, trace: &mut Trace, parsed: &ParsedName) -> ModuleId {
+impl MappedModules {
+    fn intern(&mut self, trace: &mut Trace, parsed: &ParsedName) -> ModuleId {
+        let kind = if parsed.is_managed { ModuleKind::Managed } else { ModuleKind::Opaque };
         let name = parsed.module.as_deref().unwrap_or("jit");
-        *self.modules.entry(name.to_owned()).or_insert_with(|| {
-            let module = Module {
-                name: name.to_owned(),
-                symbols: SymbolSource::Found("a perf map or jitdump".to_owned()),
-                ..Module::new(if parsed.is_managed { ModuleKind::Managed } else { ModuleKind::Opaque }, name)
-            };
-            let known = trace.modules.iter().find(|(_, known)| **known == module).map(|(id, _)| id);
-            known.unwrap_or_else(|| trace.modules.push(module))
+        *self.0.entry((kind, name.to_owned())).or_insert_with(|| {
+            let symbols = SymbolSource::Found("a perf map or jitdump".to_owned());
+            trace.modules.push(Module { name: name.to_owned(), symbols, ..Module::new(kind, name) })
         })
     }
 }

@@ -7,7 +7,7 @@ mod name;
 mod perf_map;
 
 pub use self::jitdump::read_jitdump;
-pub use self::mapped_code::MappedCode;
+pub use self::mapped_code::{MappedCode, MappedModules};
 pub use self::name::{ParsedName, forget_type_addresses, parse_name};
 pub use self::perf_map::read_perf_map;
 

@@ -1,8 +1,8 @@
 //! Perf maps and jitdumps.
 
-use perfbridge_symbolizer::jit::{Entry, MappedCode, parse_name, read_jitdump, read_perf_map};
+use perfbridge_symbolizer::jit::{Entry, MappedCode, MappedModules, parse_name, read_jitdump, read_perf_map};
 use perfbridge_testkit::require;
-use perfbridge_trace::Trace;
+use perfbridge_trace::{ModuleKind, Trace};
 
 use crate::runtime::{Run, versions};
 use crate::support::shown_frame;
@@ -14,10 +14,12 @@ fn entries(map: &[u8]) -> Vec<Entry> {
 }
 
 fn names(entries: Vec<Entry>, queries: &[(u64, u64)]) -> Vec<Option<String>> {
-    let (mut code, mut trace) = (MappedCode::default(), Trace::default());
+    let (mut code, mut modules, mut trace) =
+        (MappedCode::default(), MappedModules::default(), Trace::default());
     entries.into_iter().for_each(|entry| code.add(entry));
-    let name =
-        |&(address, time): &_| code.frame(&mut trace, address, time).map(|frame| shown_frame(&trace, frame));
+    let name = |&(address, time): &_| {
+        code.frame(&mut trace, &mut modules, address, time).map(|frame| shown_frame(&trace, frame))
+    };
     queries.iter().map(name).collect()
 }
 
@@ -116,4 +118,20 @@ fn other_runtimes_functions_have_one_name_at_every_tier() {
         assert_eq!((name.module.as_deref(), &*name.function), (module, function));
     }
     assert!(parse_name("stub<7> AllocateTemporaryEntryPoints<PRECODE_FIXUP>").is_stub);
+}
+
+#[test]
+fn processes_share_a_module_of_one_name_and_kind() {
+    let (mut modules, mut trace) = (MappedModules::default(), Trace::default());
+    for _process in 0..2 {
+        let mut code = MappedCode::default();
+        entries(b"10 8 void [java] T::A()[Optimized]\n20 8 Lshop/Orders;::total")
+            .into_iter()
+            .for_each(|entry| code.add(entry));
+        for address in [0x10, 0x20] {
+            code.frame(&mut trace, &mut modules, address, 0).unwrap();
+        }
+    }
+    let found = Vec::from_iter(trace.modules.rows().iter().map(|module| (module.name.as_str(), module.kind)));
+    assert_eq!(found, [("java", ModuleKind::Managed), ("java", ModuleKind::Opaque)]);
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use linux_perf_event_reader::{ClockId, PerfClock};
 use perfbridge_replay::RawFrame;
-use perfbridge_symbolizer::jit::{self, Entry, MappedCode};
+use perfbridge_symbolizer::jit::{self, Entry, MappedCode, MappedModules};
 use perfbridge_trace::{FrameId, ModuleKind, Trace};
 use rustc_hash::FxHashMap;
 
@@ -30,6 +30,7 @@ pub(super) struct Generated<'a> {
     /// The samples' times are on the clock that jitdumps use.
     is_monotonic: bool,
     processes: FxHashMap<u32, Process>,
+    modules: MappedModules,
     unnamed: BTreeSet<u32>,
 }
 
@@ -40,6 +41,7 @@ impl<'a> Generated<'a> {
             is_same_machine,
             is_monotonic: matches!(header.events[0].attributes.clock, PerfClock::ClockId(ClockId::Monotonic)),
             processes: FxHashMap::default(),
+            modules: MappedModules::default(),
             unnamed: BTreeSet::new(),
         }
     }
@@ -60,7 +62,7 @@ impl<'a> Generated<'a> {
         if code.is_empty() && trace.modules[module].path == "jit" {
             self.unnamed.insert(pid);
         }
-        let mut look_up = || code.frame(trace, address.get(), time);
+        let mut look_up = || code.frame(trace, &mut self.modules, address.get(), time);
         let named = match known {
             Some(known) => *known.entry(address.get()).or_insert_with(look_up),
             None => look_up(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use perfbridge_replay::Mapping;
 use perfbridge_symbolizer::CrossgenMap;
-use perfbridge_symbolizer::jit::{self, MappedCode};
+use perfbridge_symbolizer::jit::{self, MappedCode, MappedModules};
 use perfbridge_trace::{FrameId, Guid, Trace};
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,7 @@ struct Image {
 pub(crate) struct MapFiles {
     /// By pid.
     generated: FxHashMap<u32, MappedCode>,
+    modules: MappedModules,
     /// By pid and file name.
     images: FxHashMap<(u32, String), Image>,
     by_mvid: FxHashMap<Guid, CrossgenMap>,
@@ -88,7 +89,7 @@ impl MapFiles {
         address: u64,
     ) -> Option<FrameId> {
         let address = path.map_or(address, |path| self.in_process(pid, path, address));
-        self.generated.get_mut(&pid)?.frame(trace, address, 0)
+        self.generated.get_mut(&pid)?.frame(trace, &mut self.modules, address, 0)
     }
 }
 
