@@ -43,10 +43,10 @@ fn glued_entry(line: &str) -> Option<Entry> {
     if line.is_ascii() {
         return None;
     }
-    let after_a_method = line.find("::")?;
-    let mut starts =
+    let (line, after_a_method) = (line.trim_ascii_end(), line.find("::")?);
+    let starts =
         line.rmatch_indices("0x").map(|(start, _)| start).take_while(|&start| start > after_a_method);
-    starts.find_map(|start| {
-        entry(&line[start..]).filter(|entry| entry.start >> (4 * (ADDRESS_DIGITS - 1)) != 0)
-    })
+    let is_address =
+        |text: &&str| number(text).is_some_and(|(start, _)| start >> (4 * (ADDRESS_DIGITS - 1)) != 0);
+    starts.map(|start| &line[start..]).filter(is_address).find_map(entry)
 }

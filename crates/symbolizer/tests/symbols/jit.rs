@@ -135,3 +135,11 @@ fn processes_share_a_module_of_one_name_and_kind() {
     let found = Vec::from_iter(trace.modules.rows().iter().map(|module| (module.name.as_str(), module.kind)));
     assert_eq!(found, [("java", ModuleKind::Managed), ("java", ModuleKind::Opaque)]);
 }
+
+#[test]
+fn an_entry_that_is_glued_to_a_garbled_one_is_found_among_lookalikes() {
+    let lookalikes = " 0x1 1".repeat(50_000);
+    let found = entries(format!("öße::Ru0x7f0000001000 20 Next{lookalikes}\n").as_bytes());
+    let name = format!("Next{lookalikes}");
+    assert!(found == [Entry { start: 0x7f00_0000_1000, size: 32, time: None, name }]);
+}
