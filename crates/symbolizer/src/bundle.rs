@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use perfbridge_trace::{Module, ModuleKind};
+use rustc_hash::FxHashMap;
 
 use crate::bytes::Bytes;
 use crate::elf::Elf;
+use crate::finder::split_path;
 use crate::{SharedFile, file};
 
 /// In a module's path, stands between the bundle's path and the member's name.
@@ -16,25 +18,40 @@ const MARKER: [u8; 32] = *b"\x8b\x12\x02\xb9\x6a\x61\x20\x38\x72\x7b\x93\x02\x14
                             \x13\xf5\xb9\xe6\xef\xae\x33\x18\xee\x3b\x2d\xce\x24\xb3\x6a\xae";
 const MAX_HOST_DATA: u64 = 4 << 20;
 const MAX_MANIFEST: u64 = 4 << 20;
+/// How many programs in an assembly's folder are tried as its bundle.
+const MAX_HOSTS: usize = 256;
 
-/// The path of the bundle, if `path` is that of a module inside one.
-pub(crate) fn container(path: &str) -> Option<&str> {
-    path.rsplit_once(SEPARATOR).filter(|(_, member)| !member.is_empty()).map(|(bundle, _)| bundle)
+/// The path of the bundle, if `module` may be inside one. A folder's name can end in `!` too.
+pub(crate) fn container(module: &Module) -> Option<&str> {
+    let (bundle, member) = module.path.rsplit_once(SEPARATOR)?;
+    (module.kind != ModuleKind::Elf && !member.is_empty()).then_some(bundle)
 }
 
-/// The paths that `assembly` would have in each of `modules` that may be its bundle.
-///
-/// The runtime reports a bundled assembly as if it lay beside the bundle.
-pub(crate) fn possible_paths(assembly: &Module, modules: &[Module]) -> BTreeSet<String> {
-    let folder = assembly.path.strip_suffix(assembly.file_name()).unwrap_or_default();
-    let hosts = modules.iter().filter_map(|module| match module.kind {
-        ModuleKind::Elf => Some(module.path.as_str()),
-        _ => container(&module.path),
-    });
-    let is_beside = |host: &&str| {
-        host.strip_prefix(folder).is_some_and(|name| !name.contains('/') && !name.contains(".so"))
-    };
-    hosts.filter(is_beside).map(|host| format!("{host}{SEPARATOR}{}", assembly.file_name())).collect()
+/// The paths of a trace's programs that may be bundles, by folder.
+pub(crate) struct Hosts(FxHashMap<String, BTreeSet<String>>);
+
+impl Hosts {
+    pub(crate) fn among(modules: &[Module]) -> Self {
+        let mut by_folder = FxHashMap::<_, BTreeSet<_>>::default();
+        let paths = modules.iter().filter_map(|module| match module.kind {
+            ModuleKind::Elf => Some(module.path.as_str()),
+            _ => container(module),
+        });
+        for path in paths {
+            let (folder, name) = split_path(path);
+            if !name.contains(".so") {
+                by_folder.entry(folder.to_owned()).or_default().insert(path.to_owned());
+            }
+        }
+        Self(by_folder)
+    }
+
+    /// The paths that `assembly` would have in each. The runtime reports it as if it lay beside its bundle.
+    pub(crate) fn possible_paths(&self, assembly: &Module) -> impl Iterator<Item = String> {
+        let (folder, name) = split_path(&assembly.path);
+        let hosts = self.0.get(folder).into_iter().flatten().take(MAX_HOSTS);
+        hosts.map(move |host| format!("{host}{SEPARATOR}{name}"))
+    }
 }
 
 /// One file in a bundle.

@@ -67,14 +67,22 @@ pub enum Wanted {
 impl Wanted {
     /// Where the file would lie on the module's own machine, likeliest first.
     pub fn paths(&self, module: &Module) -> Vec<String> {
-        let container = bundle::container(&module.path);
-        let path = container.unwrap_or(&module.path);
-        let folder = &path[..path.rfind(['/', '\\']).map_or(0, |slash| slash + 1)];
-        let beside = |name: &str| format!("{folder}{}", last_component(name));
-        let mut paths = match self {
+        let in_bundle = bundle::container(module).map(|bundle| self.paths_beside(module, bundle, true));
+        let mut paths = in_bundle.unwrap_or_default();
+        paths.extend(self.paths_beside(module, &module.path, false));
+        let mut seen = rustc_hash::FxHashSet::default();
+        paths.retain(|path| seen.insert(path.clone()));
+        paths
+    }
+
+    /// `path` is that of the module's own file, or of its bundle.
+    fn paths_beside(&self, module: &Module, path: &str, is_bundle: bool) -> Vec<String> {
+        let (folder, _) = split_path(path);
+        let beside = |name: &str| format!("{folder}{}", split_path(name).1);
+        match self {
             Self::Binary => vec![path.to_owned()],
             Self::DebugFile { link } => {
-                let name = link.as_deref().map(last_component);
+                let name = link.as_deref().map(|link| split_path(link).1);
                 let linked = name.into_iter().flat_map(|name| {
                     [beside(name), format!("{folder}.debug/{name}"), format!("/usr/lib/debug{folder}{name}")]
                 });
@@ -88,18 +96,18 @@ impl Wanted {
             Self::PortablePdb(pdb) | Self::WindowsPdb(pdb) => vec![beside(&pdb.path), pdb.path.clone()],
             Self::ReadyToRunMap(_) => vec![beside(&format!("{}.ni.r2rmap", module.name))],
             Self::LegacyMap(mvid) => vec![beside(&format!("{}.ni.{{{mvid}}}.map", module.name))],
-            Self::Component { name } => {
-                container.map(str::to_owned).into_iter().chain([beside(&format!("{name}.dll"))]).collect()
-            }
-        };
-        let mut seen = rustc_hash::FxHashSet::default();
-        paths.retain(|path| seen.insert(path.clone()));
-        paths
+            Self::Component { name } => is_bundle
+                .then(|| path.to_owned())
+                .into_iter()
+                .chain([beside(&format!("{name}.dll"))])
+                .collect(),
+        }
     }
 }
 
-fn last_component(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+/// The folder with its last slash, and the file's name, whichever system the path is from.
+pub(crate) fn split_path(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind(['/', '\\']).map_or(0, |slash| slash + 1))
 }
 
 fn build_id_path(id: &BuildId) -> Option<String> {

@@ -13,6 +13,7 @@ use super::instance::OWN_MODULE;
 use super::metadata::Metadata;
 use super::schema::ASSEMBLY_REF;
 use crate::bytes::Bytes;
+use crate::finder::split_path;
 use crate::pe::Pe;
 use crate::search::Search;
 use crate::{Error, Wanted, bundle};
@@ -96,7 +97,7 @@ impl Assembly {
         let identity = ModuleIdentity { mvid: Some(mvid), ..ModuleIdentity::default() };
         let opened = search.first(&Wanted::Component { name: name.to_owned() }, |file, image| {
             let (pe, _) = Pe::open_build(&bundle::assembly(file, name), &identity)?;
-            let folder = image.path.strip_suffix(image.file_name()).unwrap_or_default();
+            let (folder, _) = split_path(&image.path);
             Ok((Metadata::of_assembly(&pe)?, pe.module(&format!("{folder}{name}.dll"))))
         })?;
         let (metadata, module) = opened.content;

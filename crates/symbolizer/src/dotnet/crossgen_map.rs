@@ -4,7 +4,7 @@ use perfbridge_trace::{BuildId, Unknown};
 
 use super::signature::primitive;
 use crate::jit::{self, Entry};
-use crate::module_symbols::{Place, Resolver};
+use crate::module_symbols::{Answer, Place, Resolver};
 use crate::search::{Opened, Search};
 use crate::{Error, SharedFile, Wanted, file};
 
@@ -71,7 +71,7 @@ impl CrossgenMap {
 }
 
 impl Resolver for CrossgenMap {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    fn resolve(&mut self, address: u64) -> Answer {
         let name = address.try_into().ok().and_then(|rva| self.name_at(rva));
         name.map(|name| vec![Place::new(name)]).ok_or(Unknown::NoSymbol)
     }

@@ -13,7 +13,7 @@ use super::instance::{Instance, MAX_SIGNATURE};
 use super::schema::METHOD_DEF;
 use super::signature::Dialect;
 use crate::bytes::Bytes;
-use crate::module_symbols::{Place, Resolver};
+use crate::module_symbols::{Answer, Place, Resolver};
 use crate::pe::{Directory, Pe};
 use crate::search::Search;
 use crate::{Detail, Error, SharedFile, file};
@@ -91,7 +91,7 @@ impl ReadyToRunSymbols {
 }
 
 impl Resolver for ReadyToRunSymbols {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    fn resolve(&mut self, address: u64) -> Answer {
         let rva = u32::try_from(address).map_err(|_| Unknown::NoSymbol)?;
         if self.thunks.contains(rva) {
             return Err(Unknown::Stub);

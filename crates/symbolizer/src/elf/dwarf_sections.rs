@@ -11,7 +11,8 @@ use gimli::{AttributeValue, DebugInfoOffset, Endianity, RunTimeEndian, SectionId
 use object::Endianness;
 use rustc_hash::FxHashMap;
 
-use super::headers::{Content, Elf, Section};
+use super::content::Content;
+use super::headers::{Elf, Section};
 
 pub(super) type Reader<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 

@@ -1,5 +1,6 @@
 //! ELF files: which of a module's files to take names from.
 
+mod content;
 mod dwarf;
 mod dwarf_sections;
 mod headers;

@@ -7,7 +7,7 @@ use perfbridge_trace::Unknown;
 use rustc_hash::FxHashMap;
 
 use crate::demangle;
-use crate::module_symbols::{Place, Resolver};
+use crate::module_symbols::{Answer, Place, Resolver};
 use crate::pe::Pe;
 
 /// By RVA.
@@ -26,7 +26,7 @@ impl Exports {
 }
 
 impl Resolver for Exports {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    fn resolve(&mut self, address: u64) -> Answer {
         let before = &self.0[..self.0.partition_point(|(bounds, _)| u64::from(bounds.start) <= address)];
         let (_, name) =
             before.last().filter(|(bounds, _)| address < bounds.end.into()).ok_or(Unknown::NoSymbol)?;

@@ -14,6 +14,7 @@ use self::native_pdb::NativePdb;
 use self::ngen_pdb::NgenPdb;
 use crate::error::OrDamaged;
 use crate::file::Stream;
+use crate::finder::split_path;
 use crate::module_symbols::{Resolver, Sought};
 use crate::pe::Pe;
 use crate::search::{Opened, Search};
@@ -42,10 +43,7 @@ pub(crate) fn find(search: &mut Search<'_>, detail: Detail) -> Sought {
         }
     }
     Err(search.failure(&match &search.module.identity.native_pdb {
-        Some(pdb) => format!(
-            "no {} with its GUID and age was found",
-            pdb.path.rsplit(['/', '\\']).next().unwrap_or("PDB")
-        ),
+        Some(pdb) => format!("no {} with its GUID and age was found", split_path(&pdb.path).1),
         None => "the capture does not say which PDB it has".to_owned(),
     }))
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{Pdb, contained};
 use crate::error::OrDamaged;
 use crate::file::Stream;
-use crate::module_symbols::{Line, Place, Resolver};
+use crate::module_symbols::{Answer, Line, Place, Resolver};
 use crate::{Detail, Error, demangle};
 
 type Lookup<'a> = Context<'a, 'static>;
@@ -69,7 +69,7 @@ impl NativePdb {
 }
 
 impl Resolver for NativePdb {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    fn resolve(&mut self, address: u64) -> Answer {
         let rva = u32::try_from(address).map_err(|_| Unknown::NoSymbol)?;
         let find = || {
             let function = self.function(rva)?;

@@ -8,7 +8,7 @@ use perfbridge_trace::Unknown;
 use super::Pdb;
 use crate::Error;
 use crate::error::OrDamaged;
-use crate::module_symbols::{Place, Resolver};
+use crate::module_symbols::{Answer, Place, Resolver};
 
 const SECTION_ALIGNMENT: u32 = 0x1000;
 
@@ -61,7 +61,7 @@ fn method_name(symbol: &str) -> &str {
 }
 
 impl Resolver for NgenPdb {
-    fn resolve(&mut self, address: u64) -> Result<Vec<Place>, Unknown> {
+    fn resolve(&mut self, address: u64) -> Answer {
         let before =
             &self.methods[..self.methods.partition_point(|(bounds, _)| u64::from(bounds.start) <= address)];
         let (_, name) =

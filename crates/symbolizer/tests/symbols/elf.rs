@@ -6,7 +6,7 @@ use std::sync::Arc;
 use perfbridge_symbolizer::{Detail, Effort, LocalFiles, MappedFile, Wanted, symbolize_with};
 use perfbridge_testkit::native::{self, function, shell};
 use perfbridge_testkit::{dotnet, program, require};
-use perfbridge_trace::{Checksum, Frame, Trace};
+use perfbridge_trace::{Checksum, Frame, Module, ModuleKind, Trace};
 
 use crate::support::{
     Offer, chains, hex, hex_list, module_of, parse_addr2line, scratch, shown, symbolized, why_missing,
@@ -275,4 +275,14 @@ fn the_runtimes_files_tell_their_version_and_commit() {
     assert_eq!((library.commit.as_deref(), library.version.as_deref()), (Some(commit), Some(version)));
     let runtime = symbolized(&module_of(&framework.join("libcoreclr.so")), &[0], &LocalFiles, Detail::Names);
     assert_eq!(runtime.modules.rows()[0].commit.as_deref(), Some(commit));
+}
+
+/// `!/` is also what parts a bundle's path from a member's name.
+#[test]
+fn files_are_found_in_a_folder_whose_name_ends_in_an_exclamation_mark() {
+    let folder = scratch();
+    let library = require!(native::elf(&folder.path().join("Yes!"), "g++"));
+    assert_eq!(names(&library, &starts(&library)), NAMED);
+    let assembly = Module::new(ModuleKind::Managed, "/srv/Yes!/Shop.dll");
+    assert_eq!(Wanted::Binary.paths(&assembly), ["/srv/Yes", "/srv/Yes!/Shop.dll"]);
 }
