@@ -1,16 +1,14 @@
 //! The `.nettrace` streams that a trace carries along.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use perfbridge_trace::{
-    Attachment, Capture, Guid, Marker, MarkerKind, ProcessId, Sample, StackId, ThreadId, Trace, Unit,
-    ViewKind,
+    Attachment, Capture, Marker, MarkerKind, ProcessId, Sample, StackId, ThreadId, Trace, Unit, ViewKind,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use crate::nettrace::{MAGIC, Parser};
-use crate::{Event, EventType, Host, Recorder, Topic};
+use crate::{Host, Recorder, Topic};
 
 /// Those of a trace's attachments that are `.nettrace` streams.
 pub fn attached_streams(trace: &Trace) -> impl Iterator<Item = &Attachment> {
@@ -18,82 +16,12 @@ pub fn attached_streams(trace: &Trace) -> impl Iterator<Item = &Attachment> {
 }
 
 /// The capture's start on the stream's clock.
-fn origin(stream: &Attachment) -> i64 {
+pub(crate) fn origin(stream: &Attachment) -> i64 {
     stream.clock_origin.unwrap_or_else(|| {
         let mut parser = Parser::default();
         let _ = parser.feed(&stream.bytes[..stream.bytes.len().min(1 << 12)], |_| {});
         parser.header().map_or(0, |header| header.start.cast_signed())
     })
-}
-
-/// The events of all attached streams, in time order. A damaged stream gives those before the damage.
-#[derive(Debug, Default)]
-pub struct Timeline {
-    entries: Vec<Entry>,
-    types: Vec<EventType>,
-    payloads: Vec<u8>,
-}
-
-#[derive(Debug)]
-struct Entry {
-    time: i64,
-    process: Option<ProcessId>,
-    pid: Option<u32>,
-    thread: u64,
-    activity: Guid,
-    kind: usize,
-    payload: Range<usize>,
-    pointer_size: u8,
-}
-
-impl Timeline {
-    /// Reads and sorts them.
-    pub fn new(trace: &Trace) -> Self {
-        let mut timeline = Self::default();
-        // The parser keeps each type in one place, until it has another for the same id.
-        let mut kinds = FxHashMap::<*const EventType, usize>::default();
-        for stream in attached_streams(trace) {
-            let origin = origin(stream);
-            let _ = Parser::read_all(&stream.bytes, |event| {
-                let Self { entries, types, payloads } = &mut timeline;
-                let kind = kinds.entry(event.metadata).or_insert(usize::MAX);
-                if types.get(*kind) != Some(event.metadata) {
-                    *kind = types.len();
-                    types.push(event.metadata.clone());
-                }
-                entries.push(Entry {
-                    time: event.time.cast_signed().saturating_sub(origin),
-                    process: stream.process,
-                    pid: event.process,
-                    thread: event.thread,
-                    activity: event.activity,
-                    kind: *kind,
-                    payload: payloads.len()..payloads.len() + event.payload.len(),
-                    pointer_size: event.pointer_size,
-                });
-                payloads.extend_from_slice(event.payload);
-            });
-        }
-        timeline.entries.sort_by_key(|entry| entry.time);
-        timeline
-    }
-
-    /// Each event without its stack, after its nanoseconds from the capture's start and its stream's process.
-    pub fn iter(&self) -> impl Iterator<Item = (i64, Option<ProcessId>, Event<'_>)> {
-        self.entries.iter().map(|entry| {
-            let event = Event {
-                time: entry.time.try_into().unwrap_or(0),
-                process: entry.pid,
-                thread: entry.thread,
-                activity: entry.activity,
-                metadata: &self.types[entry.kind],
-                payload: &self.payloads[entry.payload.clone()],
-                pointer_size: entry.pointer_size,
-                stack: &[],
-            };
-            (entry.time, entry.process, event)
-        })
-    }
 }
 
 /// Adds the markers or the counters of `topic` from the streams of each process that has none.
@@ -125,10 +53,10 @@ pub fn record_attachments(trace: &mut Trace, topic: Topic) {
             continue;
         };
         markers.extend(found.markers.into_iter().map(|marker| Marker { thread: None, ..marker }));
-        let is_known =
-            |name: &str| trace.counters.iter().any(|known| known.process == process && known.name == name);
-        counters.extend(found.counters.into_iter().filter(|counter| !is_known(&counter.name)));
+        counters.extend(found.counters);
     }
+    let known = FxHashSet::from_iter(trace.counters.iter().map(|known| (known.process, known.name.clone())));
+    counters.retain(|counter| !known.contains(&(counter.process, counter.name.clone())));
     trace.markers.extend(markers);
     trace.counters.extend(counters);
     trace.sort_by_time();

@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
         Some(*head)
     }
 
-    numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
+    numbers!(u8, u16, u32, u64, i64, f32, f64);
 
     /// The next pointer, of 4 bytes or else 8.
     #[inline]
@@ -160,7 +160,7 @@ impl<'a> Utf16<'a> {
     }
 
     /// Its characters, with U+FFFD for a lone surrogate.
-    pub fn chars(self) -> impl Iterator<Item = char> {
+    fn chars(self) -> impl Iterator<Item = char> {
         char::decode_utf16(self.0.iter().map(|&unit| u16::from_le_bytes(unit)))
             .map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
     }

@@ -1,9 +1,10 @@
 //! One process's assemblies, by the runtime's id and time.
 
-use perfbridge_trace::{Module, ModuleId, ModuleKind, SymbolSource, Trace};
+use perfbridge_trace::{Module, ModuleId, SymbolSource, Trace};
 use rustc_hash::FxHashMap;
 
 use super::tenure::{Seen, Tenures};
+use super::twins::Twins;
 use crate::ClrEvent;
 
 #[derive(Debug, Default)]
@@ -13,6 +14,7 @@ pub(crate) struct Assemblies {
     /// The first assembly to have each id, or `None` once another has had it too.
     only_owner: FxHashMap<u64, Option<usize>>,
     tenures: Tenures<usize>,
+    twins: Twins,
 }
 
 #[derive(Debug)]
@@ -33,6 +35,7 @@ impl Assemblies {
         let module = assembly.to_module();
         let key = (module.path.clone(), module.identity.il_pdb.as_ref().map(|pdb| pdb.guid.0));
         let index = *self.by_path.entry(key).or_insert_with(|| {
+            self.twins.look_out_for(&module);
             self.known.push(Known { module, native_path: assembly.native_path.to_string(), in_trace: None });
             self.known.len() - 1
         });
@@ -40,40 +43,31 @@ impl Assemblies {
         self.tenures.record(time, seen, assembly.id, 1, index);
     }
 
-    pub(crate) fn name(&mut self, id: u64, time: u64) -> Option<&str> {
+    pub(crate) fn name(&self, id: u64, time: u64) -> Option<&str> {
         self.get(id, time).map(|known| known.module.name.as_str())
     }
 
-    pub(super) fn get(&mut self, id: u64, time: u64) -> Option<&mut Known> {
-        let index = self.only_owner.get(&id)?.or_else(|| self.tenures.owner(id, time).0)?;
-        self.known.get_mut(index).filter(|known| !known.module.name.is_empty())
+    pub(super) fn get(&self, id: u64, time: u64) -> Option<&Known> {
+        self.index(id, time).map(|index| &self.known[index])
     }
-}
 
-impl Known {
     /// Its row in `trace`, which other processes and its own precompiled code share.
-    pub(super) fn intern(&mut self, trace: &mut Trace) -> ModuleId {
-        *self.in_trace.get_or_insert_with(|| {
-            let twin = trace.modules.iter().find(|(_, other)| is_same_assembly(&self.module, other));
-            let id = twin.map(|(id, _)| id).unwrap_or_else(|| {
+    pub(super) fn intern(&mut self, trace: &mut Trace, id: u64, time: u64) -> Option<ModuleId> {
+        let index = self.index(id, time)?;
+        let Known { module, in_trace, .. } = &mut self.known[index];
+        Some(*in_trace.get_or_insert_with(|| {
+            let row = self.twins.find(trace, module).unwrap_or_else(|| {
                 let symbols = SymbolSource::Found("the runtime's events".into());
-                trace.modules.push(Module { symbols, ..self.module.clone() })
+                trace.modules.push(Module { symbols, ..module.clone() })
             });
-            let pdb = &mut trace.modules[id].identity.il_pdb;
-            *pdb = pdb.take().or_else(|| self.module.identity.il_pdb.clone());
-            id
-        })
+            let pdb = &mut trace.modules[row].identity.il_pdb;
+            *pdb = pdb.take().or_else(|| module.identity.il_pdb.clone());
+            row
+        }))
     }
-}
 
-/// Two containers can have different builds at one path, so a path counts only where there is no identity.
-fn is_same_assembly(ours: &Module, other: &Module) -> bool {
-    other.kind == ModuleKind::Managed
-        && other.name == ours.name
-        && match (&ours.identity.il_pdb, &other.identity.il_pdb) {
-            (Some(ours), Some(theirs)) => ours.guid == theirs.guid,
-            (None, Some(_)) => false,
-            (Some(_), None) if other.identity.mvid.is_some() => false,
-            _ => ours.path == other.path,
-        }
+    fn index(&self, id: u64, time: u64) -> Option<usize> {
+        let index = self.only_owner.get(&id)?.or_else(|| self.tenures.owner(id, time).0)?;
+        Some(index).filter(|&index| !self.known[index].module.name.is_empty())
+    }
 }

@@ -2,6 +2,7 @@
 
 mod assemblies;
 mod tenure;
+mod twins;
 
 use std::ops::Range;
 
@@ -166,13 +167,11 @@ impl ManagedCode {
         Some(*details.in_trace.get_or_insert_with(|| {
             let assembly = self.assemblies.get(body.module, time);
             let is_ngen = details.tier == Some(Tier::ReadyToRun)
-                && assembly
-                    .as_ref()
-                    .is_some_and(|assembly| assembly.native_path.to_lowercase().contains(".ni."));
+                && assembly.is_some_and(|assembly| assembly.native_path.to_lowercase().contains(".ni."));
             let mut il_map = std::mem::take(&mut details.il_map);
             il_map.sort_by_key(|entry| entry.native);
             let code = JitCode {
-                module: assembly.map(|assembly| assembly.intern(trace)),
+                module: self.assemblies.intern(trace, body.module, time),
                 function: trace.texts.intern_ref(&*self.names[body.name]),
                 tier: if is_ngen { Some(Tier::PreJit) } else { details.tier },
                 token: details.token,

@@ -19,10 +19,10 @@ use crate::Event;
 pub const MAGIC: &[u8; 8] = b"Nettrace";
 
 /// The largest block. Runtimes write 100 KiB.
-pub const MAX_BLOCK_SIZE: usize = 16 << 20;
+const MAX_BLOCK_SIZE: usize = 16 << 20;
 
 /// The most frames in a stack. Runtimes keep 100, and an event of a few bytes can refer to them all.
-pub const MAX_STACK_FRAMES: usize = 1024;
+const MAX_STACK_FRAMES: usize = 1024;
 
 /// Why a stream cannot be read any further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,7 +34,7 @@ pub enum Error {
     /// It is from a newer or a very old runtime.
     #[error("it has version {0} of the nettrace format, and only 4 to 6 can be read")]
     Version(u32),
-    /// A block is larger than [`MAX_BLOCK_SIZE`].
+    /// A block is larger than any runtime writes.
     #[error("the block at byte {offset} claims {size} bytes, and the limit is {MAX_BLOCK_SIZE}")]
     BlockTooLarge {
         /// Where the block starts.
@@ -42,7 +42,7 @@ pub enum Error {
         /// Its declared size.
         size: usize,
     },
-    /// A stack has more than [`MAX_STACK_FRAMES`].
+    /// A stack is deeper than any runtime records.
     #[error(
         "a stack in the block at byte {offset} has more than {MAX_STACK_FRAMES} frames, which no runtime records"
     )]
@@ -89,7 +89,7 @@ impl Parser {
     pub fn read_all(bytes: &[u8], mut each: impl FnMut(&Event<'_>)) -> Result<Self, Error> {
         let mut parser = Self::default();
         parser.feed(bytes, &mut each)?;
-        parser.salvage(each);
+        parser.salvage_wrapped(|event, _| each(event));
         Ok(parser)
     }
 
@@ -138,11 +138,6 @@ impl Parser {
     }
 
     /// For a stream that was cut off: calls `each` for the whole events in its last, partial block.
-    pub fn salvage(&mut self, mut each: impl FnMut(&Event<'_>)) {
-        self.salvage_wrapped(|event, _| each(event));
-    }
-
-    /// [`salvage`](Self::salvage), for events that are to be written again.
     pub fn salvage_wrapped(&mut self, mut each: impl FnMut(&Event<'_>, &Wrapping<'_>)) {
         let pending = std::mem::take(&mut self.pending);
         if let Ok(Next::Block(block)) = self.framing.next(&pending)

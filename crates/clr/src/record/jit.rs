@@ -51,7 +51,7 @@ impl Compilations {
     }
 
     /// The span, the thread and the description of each.
-    pub(super) fn finish(mut self) -> impl Iterator<Item = (Range<u64>, u64, MarkerKind)> {
+    pub(super) fn finish(self) -> impl Iterator<Item = (Range<u64>, u64, MarkerKind)> {
         self.done.into_iter().map(move |done| {
             let Compilation { span, thread, module, function, tier, il_size, code_size } = done;
             let method = match self.assemblies.name(module, span.end) {
