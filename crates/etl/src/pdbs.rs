@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use perfbridge_archive::Unzip;
 use perfbridge_symbolizer::{Detail, Found, ModuleFinder, Wanted, symbolize};
 use perfbridge_trace::{Module, PdbIdentity, SymbolSource, Trace};
+use rustc_hash::FxHashMap;
 
 use crate::capture::file_name;
 
@@ -36,20 +37,27 @@ fn places(wanted: &Wanted) -> Vec<String> {
 }
 
 /// Those in the capture's zip file, in whichever folder. Only the wanted ones are ever unpacked.
-pub(crate) struct Zipped<'a, R>(Mutex<&'a mut Unzip<R>>);
+pub(crate) struct Zipped<'a, R> {
+    zip: Mutex<&'a mut Unzip<R>>,
+    /// The first entry whose path ends in each of the [`places`].
+    by_place: FxHashMap<String, usize>,
+}
 
 impl<'a, R: Read + Seek> Zipped<'a, R> {
     pub(crate) fn new(zip: &'a mut Unzip<R>) -> Self {
-        Self(Mutex::new(zip))
+        let mut by_place = FxHashMap::default();
+        for (index, path) in zip.files() {
+            let path = path.to_lowercase();
+            for depth in [0, 2] {
+                let start = path.rmatch_indices('/').nth(depth).map_or(0, |(slash, _)| slash + 1);
+                by_place.entry(path[start..].to_owned()).or_insert(index);
+            }
+        }
+        Self { zip: Mutex::new(zip), by_place }
     }
 
     fn open(&self, place: &str) -> Option<Found> {
-        let mut zip = self.0.lock().ok()?;
-        let is_there = |path: &str| {
-            let folder = path.to_lowercase().strip_suffix(place).map(str::to_owned);
-            folder.is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
-        };
-        let index = zip.find(is_there)?;
+        let (&index, mut zip) = (self.by_place.get(place)?, self.zip.lock().ok()?);
         let origin = format!("{} in the capture's zip file", zip.name(index));
         Some(Found { file: Arc::new(zip.bytes(index).ok()?), origin })
     }
@@ -62,41 +70,48 @@ impl<R: Read + Seek + Send> ModuleFinder for Zipped<'_, R> {
 }
 
 /// Those in the folders where WPR and PerfView leave them.
-pub(crate) struct Beside(Vec<PathBuf>);
+pub(crate) struct Beside {
+    folder: PathBuf,
+    /// The folders in it that may hold PDBs, in lower case.
+    stores: [String; 4],
+    /// What each folder has, by its name in lower case.
+    listings: Mutex<FxHashMap<PathBuf, FxHashMap<String, PathBuf>>>,
+}
 
 impl Beside {
     pub(crate) fn new(folder: &Path, log_name: &str) -> Self {
         let log = log_name.to_lowercase();
         let stem = log.strip_suffix(".etl").unwrap_or(&log);
-        let names = [
+        let stores = [
             format!("{log}.ngenpdb"),
             format!("{log}.ngenpdbs"),
             format!("{stem}.ngenpdb"),
             "symbols".into(),
         ];
-        let stores = names.iter().filter_map(|name| child(folder, name));
-        Self(stores.chain([folder.to_owned()]).collect())
+        Self { folder: folder.to_owned(), stores, listings: Mutex::default() }
     }
-}
 
-/// Windows ignores letter case, so its folders keep no particular one. Since the answer comes from a listing,
-/// no name in a capture can lead out of the folder.
-fn child(folder: &Path, lower_case_name: &str) -> Option<PathBuf> {
-    let mut entries = folder.read_dir().ok()?.flatten();
-    let entry =
-        entries.find(|entry| entry.file_name().to_string_lossy().to_lowercase() == lower_case_name)?;
-    Some(entry.path())
+    /// Windows ignores letter case, so its folders keep no particular one. Since the answer comes from a listing,
+    /// no name in a capture can lead out of the folder.
+    fn child(&self, folder: PathBuf, lower_case_name: &str) -> Option<PathBuf> {
+        let mut listings = self.listings.lock().ok()?;
+        let listing = listings.entry(folder).or_insert_with_key(|folder| {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            entries.map(|entry| (entry.file_name().to_string_lossy().to_lowercase(), entry.path())).collect()
+        });
+        listing.get(lower_case_name).cloned()
+    }
+
+    fn open(&self, folder: &Path, place: &str) -> Option<Found> {
+        Found::open(&place.split('/').try_fold(folder.to_owned(), |folder, name| self.child(folder, name))?)
+    }
 }
 
 impl ModuleFinder for Beside {
     fn find<'a>(&'a self, _: &'a Module, wanted: &'a Wanted) -> Box<dyn Iterator<Item = Found> + 'a> {
-        let open = |folder: &Path, place: String| {
-            Found::open(&place.split('/').try_fold(folder.to_owned(), |folder, name| child(&folder, name))?)
-        };
-        Box::new(
-            self.0.iter().flat_map(move |folder| {
-                places(wanted).into_iter().filter_map(move |place| open(folder, place))
-            }),
-        )
+        let stores = self.stores.iter().filter_map(|name| self.child(self.folder.clone(), name));
+        Box::new(stores.chain([self.folder.clone()]).flat_map(move |folder| {
+            places(wanted).into_iter().filter_map(move |place| self.open(&folder, &place))
+        }))
     }
 }

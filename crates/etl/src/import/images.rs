@@ -1,5 +1,6 @@
 //! Which image lay at an address at a time, and what identifies it.
 
+use std::mem::discriminant;
 use std::ops::RangeInclusive;
 
 use perfbridge_trace::{
@@ -34,7 +35,7 @@ pub(super) struct Images {
     spaces: FxHashMap<Space, AddressHistory<usize>>,
     /// The latest image at each base.
     latest: FxHashMap<(Space, u64), usize>,
-    /// By time, pid and base.
+    /// By time, pid and base: the latest of each kind.
     facts: FxHashMap<(u64, u32, u64), Vec<ImageFact>>,
     /// By size and timestamp.
     pub(super) versions: FxHashMap<(u32, u32), String>,
@@ -88,7 +89,9 @@ impl Images {
     }
 
     pub(super) fn add_fact(&mut self, time: u64, pid: u32, base: u64, fact: ImageFact) {
-        self.facts.entry((time, pid, base)).or_default().push(fact);
+        let facts = self.facts.entry((time, pid, base)).or_default();
+        facts.retain(|known| discriminant(known) != discriminant(&fact));
+        facts.push(fact);
     }
 
     pub(super) fn add_volume(&mut self, device: String, drive: String) {

@@ -66,7 +66,8 @@ struct Import {
     /// The walk of each thread's latest runtime event, if that one needs a stack.
     latest_runtime_walks: FxHashMap<ThreadId, WalkId>,
     with_rundown: FxHashSet<ProcessId>,
-    interval: Option<u64>,
+    /// Each sampling interval, after the time from which it holds.
+    intervals: Vec<(u64, u64)>,
     host: Option<String>,
     has_compact_switches: bool,
     latest_time: u64,
@@ -143,7 +144,7 @@ impl Import {
             KernelEvent::ComputerName(name) => {
                 self.host = Some(name.to_string()).filter(|name| !name.is_empty())
             }
-            KernelEvent::Interval(interval) => _ = self.interval.get_or_insert(interval),
+            KernelEvent::Interval(interval) => self.intervals.push((time, interval)),
         }
     }
 

@@ -63,17 +63,24 @@ impl Import {
     }
 
     fn add_cpu_samples(&mut self, trace: &mut Trace) {
-        let interval = self.interval.unwrap_or(DEFAULT_INTERVAL);
         let mut samples = Vec::with_capacity(self.samples.len());
         for (thread, point) in std::mem::take(&mut self.samples) {
             let stack = self.stack(trace, thread, point);
-            let weight = interval.cast_signed();
+            let weight = self.interval_at(point.time).cast_signed();
             samples.push(Sample { time: point.time, weight, thread, stack, cpu: Some(point.cpu) });
         }
-        if !samples.is_empty() {
+        if let Some(&Sample { weight, .. }) = samples.first() {
             let view = trace.view_mut(ViewKind::Cpu, Unit::Nanoseconds);
-            (view.period, view.samples) = (Some(interval), samples);
+            view.period =
+                samples.iter().all(|sample| sample.weight == weight).then_some(weight.cast_unsigned());
+            view.samples = samples;
         }
+    }
+
+    /// The interval is the machine's, so another tool can change it. The first holds for what came before it too.
+    fn interval_at(&self, time: u64) -> u64 {
+        let latest = self.intervals.partition_point(|&(since, _)| since <= time).saturating_sub(1);
+        self.intervals.get(latest).map_or(DEFAULT_INTERVAL, |&(_, interval)| interval)
     }
 
     fn add_thread_time(&mut self, trace: &mut Trace) {

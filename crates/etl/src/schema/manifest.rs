@@ -7,6 +7,7 @@ use quick_xml::events::{BytesStart, Event};
 use rustc_hash::FxHashMap;
 
 use super::self_describing::scalar;
+use super::{MAX_FIELDS, MAX_NAME};
 use crate::log::{Kind, Record};
 
 const MANIFEST_EVENT: u16 = 0xfffe;
@@ -66,7 +67,7 @@ impl Manifests {
         let manifest = self.providers.get(&provider)?;
         let (name, template) = manifest.events.get(&(id, version))?;
         let fields = template.as_ref().and_then(|template| manifest.templates.get(template));
-        Some((name.clone(), fields.into_iter().flatten().map_while(Clone::clone).collect()))
+        Some((name.clone(), fields.into_iter().flatten().take(MAX_FIELDS).map_while(Clone::clone).collect()))
     }
 }
 
@@ -86,7 +87,8 @@ impl Manifest {
 
     fn add(&mut self, element: &BytesStart<'_>, template: &mut String) -> Option<()> {
         let get = |name: &str| {
-            let value = element.try_get_attribute(name).ok()??.value;
+            let value =
+                Some(element.try_get_attribute(name).ok()??.value).filter(|value| value.len() <= MAX_NAME)?;
             Some(quick_xml::escape::unescape(&String::from_utf8_lossy(&value)).ok()?.into_owned())
         };
         match element.local_name().as_ref() {

@@ -19,6 +19,10 @@ use crate::log::{Extension, Kind, Record, guid};
 pub(crate) const RUNTIME: Guid = guid(0xe13c0d23_ccbc_4e12_931b_d9cc2eee27e4);
 pub(crate) const RUNDOWN: Guid = guid(0xa669021c_c450_4609_a035_5af59af4df18);
 
+/// Limits on a layout that many events share, or whose fields share a name. Windows writes at most 128 fields.
+const MAX_FIELDS: usize = 256;
+const MAX_NAME: usize = 1024;
+
 /// What the events of one kind and version look like, by the schema that they carry. Most carry none.
 type BySchema = FxHashMap<Box<[u8]>, Rc<EventType>>;
 

@@ -5,6 +5,7 @@ use perfbridge_clr::{Field, FieldType};
 use perfbridge_trace::Guid;
 
 use super::self_describing::scalar;
+use super::{MAX_FIELDS, MAX_NAME};
 use crate::log::{Kind, Record, guid};
 
 pub(super) const EVENT_METADATA: Guid = guid(0xbbccf6c1_6cd1_48c4_80ff_839482e37671);
@@ -35,7 +36,10 @@ impl Registered {
             version: info.at(34)?.u8()?,
             provider_name: info.text(52)?,
             name: words.join("/").replace("win:", ""),
-            fields: (0..info.at(104)?.u32()? as usize).map_while(|index| info.field(index)).collect(),
+            fields: (0..info.at(104)?.u32()? as usize)
+                .take(MAX_FIELDS)
+                .map_while(|index| info.field(index))
+                .collect(),
         })
     }
 }
@@ -50,7 +54,8 @@ impl<'a> Info<'a> {
     /// The text whose offset is at `offset`.
     fn text(&self, offset: usize) -> Option<String> {
         let start = self.at(offset)?.u32().filter(|&start| start != 0)?;
-        Some(self.at(start as usize)?.utf16()?.to_string().trim().to_owned())
+        let rest = self.0.get(start as usize..)?;
+        Some(Reader::new(&rest[..rest.len().min(2 * MAX_NAME)]).utf16()?.to_string().trim().to_owned())
     }
 
     fn field(&self, index: usize) -> Option<Field> {

@@ -71,3 +71,15 @@ fn event_counters_become_counters() {
     assert_eq!((counter.name.as_str(), counter.unit.as_str()), ("System.Runtime/cpu-usage", "%"));
     assert_eq!(counter.points, [(1_000_000_000, 2.5), (2_000_000_000, 4.0)]);
 }
+
+#[test]
+fn a_manifest_gives_no_event_more_fields_than_the_limit() {
+    let fields = r#"<data name="a" inType="win:UInt8"/>"#.repeat(300);
+    let xml = format!(
+        r#"<provider name="P"><event value="1" symbol="E" template="T"/><template tid="T">{fields}</template></provider>"#
+    );
+    let (provider, mut log) = ("49592c0f-5a05-516d-aa4b-a64e02026c89", Log::new());
+    log.at(1).modern((provider, 0xfffe, 0), TID, &[], bytes![0u32, 1u16, 0u16, xml.into_bytes()]);
+    log.at(2).modern((provider, 1, 0), TID, &[], vec![7; 258]);
+    assert_eq!(first_of(open(&log.bytes()), ["E"]), [format!("P/E {}data=0707", "a=7 ".repeat(256))]);
+}

@@ -96,3 +96,12 @@ fn a_circular_log_that_has_wrapped_reads_in_order() {
     assert_eq!(Vec::from_iter(wrapped.iter().map(Shown::frames)), frames(&log));
     assert_eq!(inclusive(&wrapped, "b!?"), 1000);
 }
+
+#[test]
+fn a_sample_weighs_the_interval_of_its_time() {
+    let mut log = Log::new().with_process();
+    log.at(5).sample(TID, A).at(10).kernel(15, 73, bytes![0u32, 10_000u32, 10_000u32]).at(20).sample(TID, A);
+    log.at(30).kernel(15, 72, bytes![0u32, 1250u32, 10_000u32]).at(40).sample(TID, A);
+    let samples = shown(&read(open(&log.bytes())), &ViewKind::Cpu);
+    assert_eq!(Vec::from_iter(samples.iter().map(|sample| sample.weight)), [1_000_000, 1_000_000, 125_000]);
+}
