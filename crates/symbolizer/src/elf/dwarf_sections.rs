@@ -6,8 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugInfoOffset, Endianity, RunTimeEndian, SectionId};
+use gimli::{
+    Abbreviations, AttributeValue, DebugAbbrevOffset, DebugInfoOffset, Endianity, RunTimeEndian, SectionId,
+};
 use object::Endianness;
 use rustc_hash::FxHashMap;
 
@@ -42,6 +45,8 @@ pub(super) fn cost(elf: &Elf) -> u64 {
 pub(super) struct Sections {
     endian: RunTimeEndian,
     bytes: FxHashMap<SectionId, Vec<u8>>,
+    /// Each table is parsed once, though `dwz` has thousands of units share one.
+    abbreviations: FxHashMap<DebugAbbrevOffset, Arc<Abbreviations>>,
 }
 
 impl Sections {
@@ -49,7 +54,7 @@ impl Sections {
     pub(super) fn read(elf: &Elf, addresses: &[u64]) -> Option<Self> {
         let endian =
             if elf.endian == Endianness::Little { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let mut this = Self { endian, bytes: FxHashMap::default() };
+        let mut this = Self { endian, bytes: FxHashMap::default(), abbreviations: FxHashMap::default() };
         for id in READ_WHOLE {
             if let Some(section) = elf.debug_section(id.name()) {
                 this.bytes.insert(id, elf.read(section).ok()?);
@@ -67,7 +72,10 @@ impl Sections {
     }
 
     pub(super) fn parse(&self) -> gimli::Dwarf<Reader<'_>> {
-        let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.reader(id)));
+        let Ok(mut dwarf) = gimli::Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.reader(id)));
+        for (&offset, table) in &self.abbreviations {
+            dwarf.abbreviations_cache.set::<Reader<'_>>(offset, table.clone());
+        }
         dwarf
     }
 
@@ -75,8 +83,17 @@ impl Sections {
         Reader::new(self.bytes.get(&id).map_or(&[], Vec::as_slice), self.endian)
     }
 
+    fn abbreviations(&mut self, offset: DebugAbbrevOffset) -> gimli::Result<Arc<Abbreviations>> {
+        if !self.abbreviations.contains_key(&offset) {
+            let table =
+                gimli::DebugAbbrev::from(self.reader(SectionId::DebugAbbrev)).abbreviations(offset)?;
+            self.abbreviations.insert(offset, Arc::new(table));
+        }
+        Ok(self.abbreviations[&offset].clone())
+    }
+
     /// The units that may hold `addresses` and those that name their functions, and where their line programs start.
-    fn read_info(&self, elf: &Elf, addresses: &[u64]) -> Option<(Vec<u8>, BTreeSet<usize>)> {
+    fn read_info(&mut self, elf: &Elf, addresses: &[u64]) -> Option<(Vec<u8>, BTreeSet<usize>)> {
         let holds_an_address = self.listed_units(addresses).unwrap_or_default();
         let mut info = Sparse::new(elf, elf.debug_section(SectionId::DebugInfo.name())?, self.endian)?;
         // Some compilers list none of their units, which may therefore hold any address.
@@ -128,7 +145,7 @@ struct Links {
 }
 
 impl Links {
-    fn add_those_of(&mut self, sections: &Sections, info: &[u8], start: usize) -> gimli::Result<()> {
+    fn add_those_of(&mut self, sections: &mut Sections, info: &[u8], start: usize) -> gimli::Result<()> {
         let is_link = |spec: &gimli::AttributeSpecification| match spec.name() {
             gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
                 spec.form() == gimli::DW_FORM_ref_addr
@@ -137,7 +154,7 @@ impl Links {
         };
         let header =
             gimli::DebugInfo::new(info, sections.endian).header_from_offset(DebugInfoOffset(start))?;
-        let abbreviations = header.abbreviations(&sections.reader(SectionId::DebugAbbrev).into())?;
+        let abbreviations = sections.abbreviations(header.debug_abbrev_offset())?;
         let mut entries = header.entries_raw(&abbreviations, None)?;
         while !entries.is_empty() {
             let Some(specs) = entries.read_abbreviation()?.map(gimli::Abbreviation::attributes) else {

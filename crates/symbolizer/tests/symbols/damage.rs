@@ -35,9 +35,11 @@ fn damaged_binaries_and_pdbs_are_survived() {
     let folder = scratch();
     let (elf, pe) =
         (require!(native::elf(folder.path(), "g++")), require!(native::pe(folder.path(), "x86_64")));
+    let packed = require!(native::elf(&folder.path().join("packed"), "g++ -flto -gz=zlib"));
     let managed = require!(dotnet::framework(10)).join("System.Collections.NonGeneric.dll");
     for (binary, file, addresses) in [
         (&elf, &elf, (0x1000..0x1100).step_by(5)),
+        (&packed, &packed, (0x1000..0x1100).step_by(5)),
         (&pe, &pe, (0x1000..0x1100).step_by(5)),
         (&pe, &pe.with_extension("pdb"), (0x1000..0x1100).step_by(5)),
         (&managed, &managed, (0x10000..0x48000).step_by(1024)),

@@ -90,6 +90,24 @@ fn one_unit_among_several_gives_the_frames_of_addr2line() {
     }
 }
 
+/// With LLVM's link-time optimization the name stays in its own unit, which has code, though none that is asked about.
+#[test]
+fn a_function_that_is_inlined_from_another_unit_keeps_its_name() {
+    require!(program("clang").and(program("ld.lld")));
+    let folder = scratch();
+    shell(
+        folder.path(),
+        "echo 'volatile int sink; void tax(int price) { sink = price * 19; }' > tax.c
+         echo 'void tax(int price); void checkout(int price) { tax(price); }' > checkout.c
+         clang -O2 -g -gz=zlib -flto -fuse-ld=lld -shared -fPIC -fvisibility=protected -nostdlib \\
+             -Wl,-mllvm,-generate-arange-section tax.c checkout.c -o libshop.so",
+    );
+    let library = folder.path().join("libshop.so");
+    let start = function(&library, "checkout").start;
+    let trace = symbolized(&module_of(&library), &[start], &LocalFiles, Detail::Inlines);
+    assert_eq!(shown(&trace), ["libshop.so!checkout;libshop.so!tax"]);
+}
+
 #[test]
 fn dwarf_5_gives_the_checksum_of_the_source() {
     let folder = scratch();
