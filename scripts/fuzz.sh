@@ -5,7 +5,7 @@
 #
 # It needs a C++ compiler, and installs cargo-fuzz if that is missing. Inputs that reach new code stay in
 # target/fuzz/corpus for the next run, and those that show a fault in target/fuzz/faults. A fault is a panic,
-# an overflow, 20 seconds on one input, or 2 GB of memory.
+# an overflow, 20 seconds on one input, or 2 GB of memory. libFuzzer's own output is in target/fuzz/logs.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/lib/common.sh"
@@ -21,14 +21,21 @@ cargo test -p perfbridge-parsers --test parsers -- --exact "${parsers[@]}"
 
 # The same versions of the dependencies as the product has.
 cp Cargo.lock tests/fuzz/
+# The parsers are safe Rust, in which a sanitizer finds nothing.
+target=(--fuzz-dir tests/fuzz --target-dir "$work" --sanitizer none parsers)
+cargo fuzz build "${target[@]}"
+
 failed=()
 for parser in "${parsers[@]}"; do
-    mkdir -p "$work/corpus/$parser" "$work/faults"
-    # The parsers are safe Rust, in which a sanitizer finds nothing.
-    PERFBRIDGE_FUZZ=$parser cargo fuzz run --fuzz-dir tests/fuzz --target-dir "$work" --sanitizer none parsers \
-        "$work/corpus/$parser" "$TARGET/tmp/seeds/$parser" -- -max_total_time="$seconds" -timeout=20 \
-        -dict=tests/fuzz/extremes.dict \
-        -rss_limit_mb=2048 -verbosity=0 -print_final_stats=1 -artifact_prefix="$work/faults/$parser-" ||
+    mkdir -p "$work/corpus/$parser" "$work/faults" "$work/logs"
+    log=$work/logs/$parser
+    if PERFBRIDGE_FUZZ=$parser cargo fuzz run "${target[@]}" "$work/corpus/$parser" "$TARGET/tmp/seeds/$parser" -- \
+        -max_total_time="$seconds" -timeout=20 -rss_limit_mb=2048 -dict=tests/fuzz/extremes.dict \
+        -artifact_prefix="$work/faults/$parser-" >"$log" 2>&1; then
+        say "$parser: $(tail -n 1 "$log")"
+    else
+        say "$parser: FAULT, see $log"
         failed+=("$parser")
+    fi
 done
 [ ${#failed[@]} = 0 ] || die "faults in: ${failed[*]}. The inputs are in $work/faults"

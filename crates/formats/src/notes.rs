@@ -13,3 +13,14 @@ pub(crate) fn note(trace: &mut Trace, text: &str) {
         notes.push(text.to_owned());
     }
 }
+
+/// `trace`, which came from a text, with a note if that was saved in an encoding that it does not declare.
+pub(crate) fn noting_encoding(mut trace: Trace) -> Trace {
+    if trace.texts.rows().iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        note(
+            &mut trace,
+            "In some names, \u{fffd} stands for bytes that are not UTF-8. Save the file as UTF-8 to keep them.",
+        );
+    }
+    trace
+}

@@ -19,6 +19,7 @@ use perfbridge_trace::{Trace, View};
 use self::expansion::OuterSize;
 use self::input::{Content, Input, Reading};
 use self::recognise::Kind;
+use crate::notes::noting_encoding;
 use crate::{Error, folded, limits, perf, perfview, pprof, speedscope};
 
 /// What makes a trace of an ETL capture. A trace holds only some of its events, so this is where to get them all.
@@ -71,11 +72,13 @@ fn by_content(mut input: Input<'_>) -> Result<Trace, Error> {
         Kind::Nettrace => Ok(perfbridge_clr::read_nettrace(input.stream())?),
         Kind::Etl => Ok((input.reading.etl)(perfbridge_etl::Capture::open(input.path, input.seekable()?)?)?),
         Kind::PerfData => perf::data::read(input),
-        Kind::PerfScript => perf::script::read(input.stream(), perf::script::Context::default()),
-        Kind::PerfViewXml => perfview::read_xml(&head, input.stream()),
-        Kind::PerfViewJson => perfview::read_json(input.stream()),
-        Kind::Speedscope => speedscope::read(input.stream()),
-        Kind::Folded => folded::read(input.stream()),
+        Kind::PerfScript => {
+            perf::script::read(input.stream(), perf::script::Context::default()).map(noting_encoding)
+        }
+        Kind::PerfViewXml => perfview::read_xml(&head, input.stream()).map(noting_encoding),
+        Kind::PerfViewJson => perfview::read_json(input.stream()).map(noting_encoding),
+        Kind::Speedscope => speedscope::read(input.stream()).map(noting_encoding),
+        Kind::Folded => folded::read(input.stream()).map(noting_encoding),
         Kind::Pprof => pprof::read(input.stream()),
     }
 }

@@ -81,6 +81,16 @@ fn xml_is_read_in_the_encoding_that_it_declares() {
 }
 
 #[test]
+fn an_encoding_that_is_not_declared_is_warned_of() {
+    for text in texts() {
+        let latin: Vec<_> = text.chars().map(|letter| u8::try_from(letter).unwrap_or(b'_')).collect();
+        let trace = read(latin);
+        assert!(notes(&trace).contains("not UTF-8"), "{text}");
+        assert!(rooted(&trace).keys().any(|stack| stack.contains("Gr\u{fffd}\u{fffd}e(")), "{text}");
+    }
+}
+
+#[test]
 fn a_second_xml_document_is_not_passed_over() {
     let xml = written(&read(SCRIPT), Format::PerfViewXml).0;
     assert!(refusal(xml.repeat(2)).contains("a second document starts here"));

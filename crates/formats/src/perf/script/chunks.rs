@@ -7,7 +7,7 @@ use memchr::{memmem, memrchr};
 use crate::limits;
 
 /// Small enough to stay in a core's cache between the read and the scan.
-const CHUNK_SIZE: usize = 256 << 10;
+pub(super) const CHUNK_SIZE: usize = 256 << 10;
 
 pub(super) enum Fault {
     Io(io::Error),

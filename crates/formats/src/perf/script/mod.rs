@@ -22,7 +22,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use perfbridge_trace::Trace;
 
 use self::assemble::Assembler;
-use self::chunks::Chunks;
+use self::chunks::{CHUNK_SIZE, Chunks};
 use self::header::Layout;
 pub(crate) use self::maps::MapFiles;
 use self::scan::Scanner;
@@ -59,7 +59,7 @@ pub(crate) fn read(input: impl Read + Send, context: Context) -> Result<Trace, E
         for index in 0..scanners {
             let (sender, chunks) = (sender.clone(), &chunks);
             scope.spawn(move || {
-                let (mut scanner, mut buffer) = (Scanner::new(index, layout), Vec::new());
+                let (mut scanner, mut buffer) = (Scanner::new(index, layout), vec![0; CHUNK_SIZE]);
                 let next =
                     |buffer: &mut _| chunks.lock().unwrap_or_else(PoisonError::into_inner).next(buffer);
                 while let Some((number, length)) = next(&mut buffer) {
