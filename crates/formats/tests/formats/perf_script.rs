@@ -34,6 +34,22 @@ fn a_weight_is_the_period_or_the_rate_or_one_sample() {
 }
 
 #[test]
+fn processes_share_a_named_method_but_not_an_unnamed_address() {
+    let event = |pid| {
+        let frames =
+            ["10 [unknown]", "20 void [App] P::Main()"].map(|it| format!("\t{it} (/tmp/perf-{pid}.map)\n"));
+        format!("app {pid}/{pid} 1.0: cpu-clock:\n{}\n", frames.concat())
+    };
+    let archive = zipped(&[
+        ("perf.data.txt", (event(1) + &event(2)).as_bytes()),
+        ("perf-1.map", b"10 8 void [App] P::One()\n"),
+        ("perf-2.map", b"10 8 void [App] P::Two()\n"),
+    ]);
+    let expected = [("App!P.Main() > App!P.One()", 1.0), ("App!P.Main() > App!P.Two()", 1.0)];
+    assert_eq!(stacks(&read(archive)), weights(expected));
+}
+
+#[test]
 fn any_process_name_is_kept() {
     for name in ["a b  c", "12 34", "x/1 [002]", ":42", "-bash", "#1", "kworker/u4:2", "t 1.5: x", "計算"] {
         let trace = read(format!("{name} 7/7 [000] 1.000000: 1000000 cpu-clock: \n\t10 f (/m)\n\n"));

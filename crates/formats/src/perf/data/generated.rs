@@ -1,6 +1,5 @@
 //! Names JIT code from the perf maps and jitdumps that lie beside the capture, or where their processes left them.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -19,6 +18,8 @@ struct Process {
     /// The path of its jitdump, if it mapped one.
     dump: Option<String>,
     is_loaded: bool,
+    /// It ran JIT code, and has neither file.
+    lacks_names: bool,
     /// What each address is, unless that depends on the time.
     known: Option<FxHashMap<u64, Option<FrameId>>>,
 }
@@ -31,7 +32,6 @@ pub(super) struct Generated<'a> {
     is_monotonic: bool,
     processes: FxHashMap<u32, Process>,
     modules: MappedModules,
-    unnamed: BTreeSet<u32>,
 }
 
 impl<'a> Generated<'a> {
@@ -42,7 +42,6 @@ impl<'a> Generated<'a> {
             is_monotonic: matches!(header.events[0].attributes.clock, PerfClock::ClockId(ClockId::Monotonic)),
             processes: FxHashMap::default(),
             modules: MappedModules::default(),
-            unnamed: BTreeSet::new(),
         }
     }
 
@@ -55,12 +54,15 @@ impl<'a> Generated<'a> {
         let fileless =
             trace.frame_module(raw.frame).filter(|&id| trace.modules[id].kind == ModuleKind::Opaque);
         let (Some(address), Some(module)) = (raw.address, fileless) else { return raw.frame };
-        if !self.processes.get(&pid).is_some_and(|process| process.is_loaded) {
+        let Some(Process { code, known, lacks_names, .. }) =
+            self.processes.get_mut(&pid).filter(|it| it.is_loaded)
+        else {
             self.load(pid);
-        }
-        let Process { code, known, .. } = self.processes.entry(pid).or_default();
-        if code.is_empty() && trace.modules[module].path == "jit" {
-            self.unnamed.insert(pid);
+            return self.frame(trace, pid, raw, time);
+        };
+        if code.is_empty() {
+            *lacks_names = *lacks_names || trace.modules[module].path == "jit";
+            return raw.frame;
         }
         let mut look_up = || code.frame(trace, &mut self.modules, address.get(), time);
         let named = match known {
@@ -93,7 +95,8 @@ impl<'a> Generated<'a> {
     }
 
     pub(super) fn note(&self) -> Option<String> {
-        let pid = self.unnamed.first()?;
+        let pid =
+            self.processes.iter().filter(|(_, process)| process.lacks_names).map(|(pid, _)| pid).min()?;
         Some(format!(
             "JIT code has no names without its perf map. Put perf-{pid}.map beside the capture; .NET writes it to \
              /tmp when started with DOTNET_PerfMapEnabled=1. `collector collect` needs neither."

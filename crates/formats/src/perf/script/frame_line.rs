@@ -43,20 +43,19 @@ impl<'a> FrameLine<'a> {
         })
     }
 
-    /// Fills `key` with bytes that are equal only for lines of one [`Function`].
+    /// Fills `key` with bytes that are equal only for lines that name the same frame.
     pub(super) fn function_key(&self, key: &mut Vec<u8>) {
         self.symbol.clone_into(key);
         if let Some(module) = self.module {
             key.push(b'\n');
-            key.extend_from_slice(module);
+            // Many processes may run one method, each with a map of its own.
+            let is_shared = is_known(self.symbol) && is_generated(module);
+            key.extend_from_slice(if is_shared { b".map" } else { module });
         }
     }
 
     pub(super) fn function(&self) -> Function {
-        let known = |text: &[u8]| {
-            (!matches!(text, b"" | b"?" | b"[unknown]" | b"unknown"))
-                .then(|| String::from_utf8_lossy(text).into())
-        };
+        let known = |text: &[u8]| is_known(text).then(|| String::from_utf8_lossy(text).into());
         let module = match self.module {
             None => Module::Absent,
             Some(b"inlined") => Module::Inlined,
@@ -64,6 +63,16 @@ impl<'a> FrameLine<'a> {
         };
         Function { symbol: known(self.symbol), module }
     }
+}
+
+fn is_known(text: &[u8]) -> bool {
+    !matches!(text, b"" | b"?" | b"[unknown]" | b"unknown")
+}
+
+/// Whether perf gives this path to JIT code. It holds a pid or a serial number, which would keep equal stacks apart.
+pub(super) fn is_generated(path: &[u8]) -> bool {
+    let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    file.ends_with(b".map") || file.starts_with(b"jitted-") || file.starts_with(b"memfd:doublemapper")
 }
 
 /// The module is the last group of parentheses, after a space. It may hold more of them: `(a.so (deleted))`.

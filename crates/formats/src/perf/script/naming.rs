@@ -4,7 +4,7 @@ use perfbridge_symbolizer::jit::{self, ParsedName};
 use perfbridge_trace::{Frame, FrameId, Trace};
 use rustc_hash::FxHashMap;
 
-use super::frame_line::{Function, Module};
+use super::frame_line::{Function, Module, is_generated};
 use super::maps::MapFiles;
 use crate::import::Frames;
 
@@ -77,16 +77,13 @@ fn path(line: &Function) -> Option<&str> {
 }
 
 fn named(frames: &mut Frames, trace: &mut Trace, path: Option<&str>, symbol: Option<&str>) -> FrameId {
-    let file = path.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    let is_generated =
-        file.ends_with(".map") || file.starts_with("jitted-") || file.starts_with("memfd:doublemapper");
+    let is_generated = path.is_some_and(|path| is_generated(path.as_bytes()));
     let managed =
         symbol.filter(|symbol| symbol.contains("] ")).map(jit::parse_name).filter(|name| name.is_managed);
     if let Some(name) = managed {
         return generated(frames, trace, name);
     }
     match (path, symbol) {
-        // These files' names hold a pid or a serial number, which would keep equal stacks apart.
         (_, None) if is_generated => frames.imported(trace, None, None, None),
         (_, Some(symbol)) if is_generated => generated(frames, trace, jit::parse_name(symbol)),
         (None, Some(symbol)) => frames.spelled(trace, symbol),
