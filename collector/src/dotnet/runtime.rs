@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use perfbridge_clr::nettrace::Parser;
 use perfbridge_clr::{ClrEvent, Topic};
-use perfbridge_replay::Replay;
+use perfbridge_replay::{Awaited, Replay};
 use perfbridge_trace::ProcessId;
 
 use super::relay::{Relay, Request};
@@ -176,6 +176,9 @@ impl Runtime {
             })?;
         }
         self.streams.retain(|(_, parser)| parser.is_some());
+        if self.is_known {
+            replay.expect_methods(self.process, Awaited::New);
+        }
         Ok(())
     }
 
@@ -193,10 +196,8 @@ impl Runtime {
             }
             journal.add(&Entry::Unheard(self.process, complaint));
         }
-        let result = self.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay);
-        if !self.is_known {
-            replay.expect_methods(self.process, false);
-        }
-        result
+        // No listing will come now, but it may write a perf map.
+        replay.expect_methods(self.process, Awaited::New);
+        self.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay)
     }
 }

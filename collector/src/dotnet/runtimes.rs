@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
-use perfbridge_replay::Replay;
+use perfbridge_replay::{Awaited, Replay};
 use perfbridge_trace::ProcessId;
 use rustc_hash::FxHashSet;
 
@@ -57,7 +57,7 @@ impl<'a> Runtimes<'a> {
     /// The process has the runtime.
     pub(crate) fn add(&mut self, pid: u32, replay: &mut Replay) {
         if let Some(process) = replay.process_row(pid).filter(|&process| self.met.insert(process)) {
-            replay.expect_methods(process, true);
+            replay.expect_methods(process, Awaited::All);
             self.followed.push(Runtime::new(pid, process));
             self.has_met_any = true;
         }

@@ -65,9 +65,12 @@ pub(super) fn quality_notes(quality: Quality, plan: Plan) -> Vec<String> {
             )
         }),
         (quality.degraded_samples > 0).then(|| {
-            "The collector could not keep up, so it walked some stacks by frame pointers alone, which may skip \
-             callers. Give it more CPU, or lower --frequency or --stack-size."
-                .to_owned()
+            format!(
+                "{} stacks were walked by frame pointers alone, which may skip callers: the collector could not keep \
+                 up, or a new runtime was slow to list its methods. Give it more CPU, or lower --frequency or \
+                 --stack-size.",
+                quality.degraded_samples
+            )
         }),
         (quality.throttled > 0).then(|| {
             "The kernel paused sampling, so totals are too low. Lower --frequency below kernel.perf_event_max_sample_rate."

@@ -100,6 +100,7 @@ impl<'a> Recorder<'a> {
     /// Reads what runtimes have reported by `now`, and walks the samples that waited for it.
     pub(super) fn hear_runtimes(&mut self, now: u64) -> io::Result<()> {
         self.runtimes.poll(&mut self.replay, &mut self.journal)?;
+        self.generated.poll(false, &mut self.replay, &mut self.journal)?;
         self.replay.retry_waiting(now, &mut self.machine);
         Ok(())
     }
@@ -184,10 +185,9 @@ impl<'a> Recorder<'a> {
         self.follow_changes();
         self.log_samples();
         self.naming.catch_up(&self.replay.trace);
-        let copied = self.generated.poll(false, &mut self.replay, &mut self.journal);
         self.journal.add(&Entry::Progress { duration, quality: *self.replay.quality() });
         self.journal.flush(&self.replay.trace)?;
-        self.samples.flush().and(copied)
+        self.samples.flush()
     }
 
     pub(super) fn ask_runtimes_to_stop(&mut self) {

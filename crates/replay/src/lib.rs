@@ -21,6 +21,6 @@ pub use images::GENERATED_CODE;
 pub use machine::{FileKey, Machine, Snapshot};
 pub use perfbridge_unwind::{Architecture, Registers};
 pub use record::{Mapping, RawSample, Record, RecordKind, Switch, Task};
-pub use replay::{Change, Replay, Settings};
+pub use replay::{Awaited, Change, Replay, Settings};
 pub use thread_time::{Sighting, Span, ThreadTime, Unexplained};
 pub use walked::{RawFrame, Walked};

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::images::{FileId, Images, ModuleCode, Unwinding};
 use crate::mappings::Mappings;
-use crate::{Change, Machine, Mapping, RawFrame};
+use crate::{Awaited, Change, Machine, Mapping, RawFrame};
 
 /// Past this many addresses a process's cache starts afresh, so that it cannot grow with the capture.
 const MAX_SITES: usize = 28_000;
@@ -30,8 +30,8 @@ pub(crate) struct AddressSpace {
     mappings: Arc<Mappings>,
     /// The end of each JIT-compiled method, by its start.
     methods: BTreeMap<u64, u64>,
-    /// The runtime is reporting its methods, so JIT memory outside them is glue.
-    pub(crate) expects_methods: bool,
+    /// If a runtime reports its methods, JIT memory outside them is glue.
+    pub(crate) awaited: Option<Awaited>,
     pub(crate) has_unexplained_code: bool,
     ran_generated_code: bool,
     files: FxHashMap<(Arc<str>, u64), Option<FileId>>,
@@ -221,7 +221,7 @@ impl Explorer<'_> {
             )
         } else {
             self.space.has_unexplained_code |= !mapping.is_generated();
-            frame.is_provisional = self.space.expects_methods && mapping.is_generated();
+            frame.is_provisional = self.space.awaited.is_some() && mapping.is_generated();
             if frame.is_provisional && !self.space.methods.is_empty() {
                 Rule::stub(self.architecture, address)
             } else {

@@ -13,6 +13,7 @@ use perfbridge_trace::{Capture, ModuleId, ProcessId, Quality, ThreadId, Trace};
 use perfbridge_unwind::{Architecture, Walker};
 use rustc_hash::FxHashMap;
 
+pub use self::samples::Awaited;
 use self::samples::Queued;
 use crate::images::Images;
 use crate::process::LiveProcess;
@@ -138,11 +139,11 @@ impl Replay {
         Some(self.processes.get_mut(&pid)?.row(&mut self.trace, &mut self.spare, &mut self.changes))
     }
 
-    /// Says whether [`add_method`](Self::add_method) will be told of the process's methods. If so, a sample in
-    /// unknown JIT code waits a moment for them.
-    pub fn expect_methods(&mut self, process: ProcessId, expected: bool) {
+    /// Says which methods [`add_method`](Self::add_method) has yet to be told of. A sample in unknown JIT code
+    /// waits for them.
+    pub fn expect_methods(&mut self, process: ProcessId, awaited: Awaited) {
         if let Some(live) = self.live(process) {
-            live.space.expects_methods = expected;
+            live.space.awaited = Some(awaited);
         }
     }
 

@@ -7,8 +7,26 @@ use super::Replay;
 use crate::sites::Explorer;
 use crate::{Machine, RawFrame, RawSample, Task, Walked};
 
-/// The runtime flushes its events ten times a second.
-const PATIENCE: u64 = 350_000_000;
+/// Which of its methods a runtime has yet to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    /// It has not listed those that it has.
+    All,
+    /// Only those that it has just compiled.
+    New,
+}
+
+impl Awaited {
+    /// How long a sample waits for them.
+    fn patience(self) -> u64 {
+        match self {
+            // A young runtime is left alone at first, and is slow to answer while it is busy starting.
+            Self::All => 3_000_000_000,
+            // It flushes its events ten times a second.
+            Self::New => 350_000_000,
+        }
+    }
+}
 
 /// The most stack memory that waiting samples may hold.
 const MAX_WAITING_BYTES: usize = 6 << 20;
@@ -33,22 +51,29 @@ impl Replay {
     /// Walks the waiting samples again. Call it once every method reported by `now` has been added.
     pub fn retry_waiting(&mut self, now: u64, machine: &mut dyn Machine) {
         let now = now.saturating_sub(self.settings.origin);
-        self.walk_waiting(machine, |queued| Some(queued.sample.time.saturating_add(PATIENCE) > now));
+        self.walk_waiting(machine, |queued, awaited| {
+            Some(queued.sample.time.saturating_add(awaited.map_or(0, Awaited::patience)) > now)
+        });
     }
 
     /// Makes final the samples of one process, or of all, with what is known now.
     pub fn stop_waiting(&mut self, pid: Option<u32>, machine: &mut dyn Machine) {
-        self.walk_waiting(machine, |queued| pid.is_none_or(|pid| pid == queued.pid).then_some(false));
+        self.walk_waiting(machine, |queued, _| pid.is_none_or(|pid| pid == queued.pid).then_some(false));
     }
 
     /// `may_wait` picks the samples to walk, and says whether each may go on waiting.
-    fn walk_waiting(&mut self, machine: &mut dyn Machine, may_wait: impl Fn(&Queued) -> Option<bool>) {
+    fn walk_waiting(
+        &mut self,
+        machine: &mut dyn Machine,
+        may_wait: impl Fn(&Queued, Option<Awaited>) -> Option<bool>,
+    ) {
         if self.waiting_bytes == 0 {
             return;
         }
         let mut queue = std::mem::take(&mut self.queue);
         for queued in &mut queue {
-            if let Some(may_wait) = may_wait(queued)
+            let awaited = self.processes.get(&queued.pid).and_then(|process| process.space.awaited);
+            if let Some(may_wait) = may_wait(queued, awaited)
                 && let Some(raw) = queued.raw.take()
             {
                 self.waiting_bytes -= raw.stack.len();
@@ -109,7 +134,9 @@ impl Replay {
             queued.raw = Some(raw);
             return;
         }
-        provisional.for_each(|frame| process.space.settle(frame.raw));
+        // Without the listing, a frameless method cannot be told from one that keeps the frame pointer.
+        let is_guess = process.space.awaited == Some(Awaited::All) && provisional.peek().is_some();
+        provisional.filter(|_| !is_guess).for_each(|frame| process.space.settle(frame.raw));
 
         let frames = &mut queued.sample.frames;
         frames.reserve_exact(self.scratch.len() + raw.kernel_chain.len() + START_UP_DEPTH);
@@ -136,6 +163,7 @@ impl Replay {
         if outermost.is_none() && has_user_half {
             frames.push(self.trace.frames.intern(Frame::Unmapped).into());
         }
+        self.quality().degraded_samples += u64::from(is_guess && !raw.stack.is_empty());
         self.quality().truncated_stacks += u64::from(ending == Ending::Truncated);
         for (depth, &address) in raw.kernel_chain.iter().enumerate().rev() {
             frames.push(self.kernel_frame(address.wrapping_sub(u64::from(depth > 0))));

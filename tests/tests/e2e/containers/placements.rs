@@ -89,12 +89,11 @@ fn a_container_or_cgroup_includes_later_processes_at_their_true_weight_and_no_ot
         collecting.stop();
 
         let profile = captured(out.path());
-        let expected = Clocks::parse(later.stdout.lines().last().unwrap()).0["Run"];
-        // Until a new runtime has listed its methods, a frameless one hides its caller, so this weighs the leaf.
+        let expected = Clocks::parse(later.stdout.lines().last().unwrap()).0["Half"];
         let trace = &profile.trace;
         let later = profile.stacks.iter().filter(|stack| {
             let process = &trace.processes[trace.threads[stack.thread].process];
-            process.inner_pid != Some(1) && stack.has("Shop!Shop.Shares.Spin(int32)")
+            process.inner_pid != Some(1) && stack.has("Shop!Shop.Shares.Half()")
         });
         let found: f64 = later.map(|stack| stack.weight).sum();
         assert!((found - expected).abs() < expected * 0.1 + 20.0, "{target:?}: {found} ms, not {expected}");
