@@ -6,14 +6,11 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::inspect;
-use super::socket::DiagnosticSocket;
+use super::socket::{DiagnosticSocket, START_UP};
 use crate::machine::proc;
 use crate::targets::{Running, Target};
 
 const INTERVAL: Duration = Duration::from_millis(500);
-
-/// By this age a runtime has made its socket, if it ever will.
-pub(super) const START_UP: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Census {

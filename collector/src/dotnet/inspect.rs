@@ -6,13 +6,10 @@ use std::time::Duration;
 use perfbridge_replay::Mapping;
 
 use super::ipc::{self, Message};
-use super::socket::DiagnosticSocket;
+use super::socket::{DiagnosticSocket, TENDER_AGE};
 use crate::machine::proc;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// Commands that arrive while a runtime starts have crashed it.
-const SAFE_AGE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Inspected {
     pub(crate) version: Option<String>,
@@ -47,7 +44,7 @@ fn ask_version(pid: u32) -> Result<Option<String>, String> {
     if matches!(stat.state, 'T' | 't') {
         return Err(format!("it is stopped. Continue it: kill -CONT {pid}"));
     }
-    std::thread::sleep(SAFE_AGE.saturating_sub(proc::age(&stat)));
+    std::thread::sleep(TENDER_AGE.saturating_sub(proc::age(&stat)));
     let socket = DiagnosticSocket::find(pid).ok_or_else(|| DiagnosticSocket::explain_absence(pid))?;
     match socket.ask(&Message::process_info(), PATIENCE) {
         Ok((reply, _)) => Ok(ipc::runtime_version(&reply)),

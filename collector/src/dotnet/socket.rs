@@ -18,6 +18,12 @@ const PREFIX: &str = "dotnet-diagnostic-";
 /// The runtime cuts a longer path to this length, and with it the name.
 const MAX_PATH: usize = 107;
 
+/// Commands that arrive before this age, while a runtime starts, have crashed it.
+pub(super) const TENDER_AGE: Duration = Duration::from_millis(250);
+
+/// By this age a runtime has made its socket, if it ever will.
+pub(super) const START_UP: Duration = Duration::from_secs(5);
+
 pub(crate) struct DiagnosticSocket {
     pid: u32,
     handle: File,

@@ -105,7 +105,7 @@ impl Job<'_> {
         let gaps = code.into_notes(&trace, &restored.unheard);
         symbolize(&mut trace, self.files, Detail::Lines);
 
-        let kernel = tally.kernel_note(&trace);
+        let kernel = summary::kernel_note(&trace);
         let capture = &mut trace.captures[Trace::only_capture()];
         capture.name = self.output.stem();
         capture.notes.extend(self.notes.iter().cloned().chain(lacking_events).chain(gaps).chain(kernel));

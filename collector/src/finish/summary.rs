@@ -52,13 +52,6 @@ impl Tally {
         all.filter(|(_, tally)| tally.uses > 0)
     }
 
-    /// Why kernel frames have no names, if they have none.
-    pub(super) fn kernel_note(&self, trace: &Trace) -> Option<String> {
-        let kernel = trace.modules.rows().iter().find(|module| module.kind == ModuleKind::Kernel)?;
-        let SymbolSource::Missing(reason) = &kernel.symbols else { return None };
-        Some(format!("Kernel frames have no names: {reason}."))
-    }
-
     pub(super) fn print(&self, trace: &Trace, archive: Option<&Path>) {
         let mut lines = vec![self.size(trace)];
         lines.extend((self.samples > 0).then(|| self.quality(trace)));
@@ -156,6 +149,13 @@ impl Tally {
             .chain([format!("Trace saved to {}", archive.display())])
             .collect()
     }
+}
+
+/// Why kernel frames have no names, if they have none.
+pub(super) fn kernel_note(trace: &Trace) -> Option<String> {
+    let kernel = trace.modules.rows().iter().find(|module| module.kind == ModuleKind::Kernel)?;
+    let SymbolSource::Missing(reason) = &kernel.symbols else { return None };
+    Some(format!("Kernel frames have no names: {reason}."))
 }
 
 fn total(view: &View, weight: u64) -> String {

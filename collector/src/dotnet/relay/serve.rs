@@ -9,9 +9,8 @@ use perfbridge_clr::Subscription;
 
 use super::session::Session;
 use super::{Destination, Order, Request};
-use crate::dotnet::census::START_UP;
 use crate::dotnet::ipc::{Message, Tracing};
-use crate::dotnet::socket::DiagnosticSocket;
+use crate::dotnet::socket::{DiagnosticSocket, START_UP, TENDER_AGE};
 use crate::dotnet::{Provider, buffer_megabytes};
 use crate::machine::proc::{self, Status};
 
@@ -23,9 +22,6 @@ const RUNDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// No relay that works takes longer to stop.
 pub(super) const LONGEST_STOP: Duration = Duration::from_secs(75);
-
-/// Commands that arrive while a runtime starts have crashed it.
-const TENDER_AGE: Duration = Duration::from_millis(250);
 
 /// Carries out an [`Order`]. What goes wrong is one line on standard error, for the collector to pass on.
 pub(crate) fn serve(order: &str) -> Result<()> {
