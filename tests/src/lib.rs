@@ -15,11 +15,11 @@ mod server;
 mod workload;
 
 pub use chains::{Chains, MIX_STEPS, STORE_STEPS};
-pub use collecting::{Collecting, Ended, signal, wait_until};
+pub use collecting::{Collecting, Ended, files_in, signal, wait_until};
 pub use docker::{Container, Docker, docker, shared_folder, volume};
 pub use events::{attached_events, inclusive_in_attachment};
 pub use native::{compile_ledger, ledger};
 pub use profile::{Profile, Stack};
-pub use programs::{collector, collector_path, converter, converter_path, run};
+pub use programs::{collector, collector_path, converter, converter_path, in_pid_namespace, run};
 pub use server::Server;
 pub use workload::{Clocks, Measured, measure, sample_for, wait_for_cpu_time};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use perfbridge_testkit::repository;
+use perfbridge_testkit::{Missing, repository, root};
 
 use crate::Ended;
 
@@ -44,6 +44,17 @@ pub fn collector(folder: &Path) -> Command {
     let mut command = Command::new(collector_path());
     command.current_dir(folder).env_remove("SUDO_UID").env_remove("SUDO_GID");
     command
+}
+
+/// A shell that runs `script` in `folder` and in a pid namespace of its own, with the collector as `$0`.
+///
+/// A collector that samples CPUs rather than threads sees only the test's processes there.
+pub fn in_pid_namespace(folder: &Path, script: &str) -> Result<Command, Missing> {
+    root()?;
+    let mut command = Command::new(perfbridge_testkit::program("unshare")?);
+    command.args(["--pid", "--mount-proc", "--kill-child", "sh", "-c", script]).arg(collector_path());
+    command.current_dir(folder).env_remove("SUDO_UID").env_remove("SUDO_GID");
+    Ok(command)
 }
 
 /// The converter, to be run in `folder`.

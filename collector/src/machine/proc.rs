@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use perfbridge_replay::Mapping;
 use procfs::FromRead;
-use procfs::process::{MountInfo, Stat};
+use procfs::process::{MountInfo, Schedstat, Stat};
 
 fn text(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -60,6 +60,18 @@ pub(crate) fn started_at(stat: &Stat) -> Option<SystemTime> {
 /// How long the process has been running.
 pub(crate) fn age(stat: &Stat) -> Duration {
     started_at(stat).and_then(|start| start.elapsed().ok()).unwrap_or_default()
+}
+
+/// How often a thread has had a CPU, and for how long in all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Runs {
+    pub(crate) count: u64,
+    pub(crate) nanoseconds: u64,
+}
+
+pub(crate) fn runs(tid: u32) -> Option<Runs> {
+    let stat = Schedstat::from_read(text(format!("/proc/{tid}/schedstat"))?.as_bytes()).ok()?;
+    Some(Runs { count: stat.pcount, nanoseconds: stat.sum_exec_runtime })
 }
 
 /// The fields of a thread's `status`.

@@ -9,6 +9,7 @@ mod overload;
 mod pace;
 mod refusal;
 mod rings;
+mod strain;
 mod switches;
 mod trial;
 mod widening;
@@ -24,6 +25,7 @@ use self::counted::Counted;
 pub(crate) use self::drain::{Batch, Drain};
 use self::duplicates::Duplicates;
 use self::overload::Overload;
+use self::strain::{Gauge, Strain};
 use self::switches::SwitchStacks;
 use self::widening::Widened;
 use crate::machine::cgroup::Cgroup;
@@ -76,6 +78,12 @@ struct Source {
     is_widened: bool,
 }
 
+/// A sampler's events, set aside while others are opened in their place.
+struct Events {
+    samples: Vec<PerfEvent>,
+    switch_stacks: Vec<PerfEvent>,
+}
+
 pub(crate) struct Sampler {
     plan: Plan,
     abilities: Abilities,
@@ -87,6 +95,9 @@ pub(crate) struct Sampler {
     /// Which of the counted events this machine lacks.
     counted_note: Option<String>,
     switch_stacks: Option<SwitchStacks>,
+    /// While the events are on threads, and have been no strain.
+    gauge: Option<Gauge>,
+    strain: Option<Strain>,
     widened: Option<Widened>,
     sources: FxHashMap<u64, Source>,
     duplicates: Duplicates,
@@ -110,27 +121,26 @@ impl Sampler {
         let mut owners = owners.map_err(|_| refusal::explain(Errno::EMFILE))?;
         let drain = Drain::start(rings, cpus.len(), switches::allowance(plan, cpus.len()))?;
         let sampler = Self {
-            plan,
             abilities,
             ring_size,
-            events: Vec::new(),
             counted,
             counted_note,
-            widened: None,
             switch_stacks: has_switch_stacks.then(|| SwitchStacks::new(owners.split_off(cpus.len()), plan)),
-            sources: FxHashMap::default(),
-            duplicates: Duplicates::default(),
             overload: Overload::new(cpus.len()),
             has_fallen_back: !rings::holds_copies(ring_size, plan),
-            lost_by_closed_events: 0,
             ring_owners: cpus.into_iter().zip(owners).collect(),
+            ..Self::without_cpus(plan)
         };
         Ok((sampler, drain))
     }
 
-    /// One without a CPU, which opens no event and so needs no permission. Its batches are all empty.
+    /// One that opens no event, and so needs no permission. Its batches are all empty.
     pub(crate) fn idle(plan: Plan) -> Result<(Self, Drain)> {
-        let sampler = Self {
+        Ok((Self::without_cpus(plan), Drain::start(Vec::new(), 0, switches::allowance(plan, 0))?))
+    }
+
+    fn without_cpus(plan: Plan) -> Self {
+        Self {
             plan,
             abilities: Abilities::ALL,
             ring_owners: Vec::new(),
@@ -139,14 +149,15 @@ impl Sampler {
             counted: Vec::new(),
             counted_note: None,
             switch_stacks: None,
+            gauge: None,
+            strain: None,
             widened: None,
             sources: FxHashMap::default(),
             duplicates: Duplicates::default(),
             overload: Overload::new(0),
             has_fallen_back: false,
             lost_by_closed_events: 0,
-        };
-        Ok((sampler, Drain::start(Vec::new(), 0, switches::allowance(plan, 0))?))
+        }
     }
 
     /// What the samples measure. [`accept`](Self::accept) gives each its place in this list.
@@ -164,10 +175,21 @@ impl Sampler {
     /// Stops sampling, and returns the kernel's own count of lost records where it keeps one. That includes
     /// losses at the very end, which no later record reports.
     pub(crate) fn disable(&mut self) -> u64 {
-        let events = std::mem::take(&mut self.events);
-        self.close(events);
-        self.switch_stacks.iter_mut().for_each(|stacks| stacks.events.clear());
+        let events = self.take_events();
+        self.close(events.samples);
         self.lost_by_closed_events
+    }
+
+    fn take_events(&mut self) -> Events {
+        let switch_stacks = self.switch_stacks.as_mut().map(|stacks| std::mem::take(&mut stacks.events));
+        Events { samples: std::mem::take(&mut self.events), switch_stacks: switch_stacks.unwrap_or_default() }
+    }
+
+    fn restore_events(&mut self, events: Events) {
+        self.events = events.samples;
+        if let Some(stacks) = &mut self.switch_stacks {
+            stacks.events = events.switch_stacks;
+        }
     }
 
     fn close(&mut self, events: Vec<PerfEvent>) {
@@ -178,8 +200,8 @@ impl Sampler {
         self.lost_by_closed_events += events.iter().filter_map(|event| event.lost().ok()).sum::<u64>();
     }
 
-    /// `None` if `record` is a second copy, or not of a target. Otherwise its event is now its place among the [`views`](Self::views),
-    /// and the result says whether it is a sample that lacks the stack copy that was asked for.
+    /// `None` if `record` is a second copy, or not of a target. Otherwise its event is now its place among the
+    /// [`views`](Self::views), and the result says whether it is a sample without the stack copy that was asked for.
     pub(crate) fn accept(&mut self, record: &mut Record) -> Option<bool> {
         self.overload.observe(record);
         let is_sample = matches!(record.kind, RecordKind::Sample(_));
@@ -198,6 +220,9 @@ impl Sampler {
         if let (Some(stacks), RecordKind::Switch(switch)) = (&mut self.switch_stacks, &record.kind) {
             stacks.pace.switches += u64::from(*switch != Switch::In);
         }
+        if let Some(gauge) = self.gauge.as_mut().filter(|_| source.view == CPU_VIEW) {
+            gauge.observe(record);
+        }
         record.event = source.view;
         self.is_wanted(record).then_some(is_sample && source.is_fallback)
     }
@@ -206,25 +231,30 @@ impl Sampler {
         self.widened.as_mut().is_none_or(|widened| widened.admits(record))
     }
 
-    /// Whether samples keep getting lost, and smaller ones would help.
-    pub(crate) fn should_fall_back(&self) -> bool {
-        self.overload.is_sustained()
-            && self.plan.stack_size > 0
-            && !self.has_fallen_back
-            && !self.events.is_empty()
+    /// Fits the events to the load. `scope` is whom they observe by now. Says whether records may have been missed.
+    pub(crate) fn adapt(&mut self, now: u64, scope: impl Fn() -> Scope) -> Result<bool> {
+        self.pace_switch_stacks(now, &scope);
+        self.widen_if_strained(&scope);
+        let smaller_samples_would_help = self.plan.stack_size > 0 && !self.has_fallen_back;
+        let is_overloaded =
+            self.overload.is_sustained() && smaller_samples_would_help && !self.events.is_empty();
+        if is_overloaded {
+            self.fall_back(&scope())?;
+        }
+        Ok(is_overloaded)
     }
 
     /// Replaces the events by ones that copy no stack, whose records are a thirtieth of the size.
-    pub(crate) fn fall_back(&mut self, scope: &Scope) -> Result<()> {
+    fn fall_back(&mut self, scope: &Scope) -> Result<()> {
         self.has_fallen_back = true;
-        let old = std::mem::take(&mut self.events);
-        self.switch_stacks.iter_mut().for_each(|stacks| stacks.events.clear());
+        let old = self.take_events();
         if self.observe(scope).is_err() {
             // Without descriptors for both sets, losing some samples beats losing all.
-            self.events = old;
+            self.restore_events(old);
             return Ok(());
         }
-        self.close(old);
+        drop(old.switch_stacks);
+        self.close(old.samples);
         self.enable()
     }
 
@@ -236,7 +266,7 @@ impl Sampler {
         let losses =
             (lost > 0 || self.has_fallen_back).then(|| rings::cure_for_losses(self.ring_size, self.plan));
         let switches = self.switch_stacks.as_ref().and_then(SwitchStacks::note);
-        let widened = self.widened.as_ref().map(|_| widening::NOTE.to_owned());
+        let widened = self.widening_note();
         [kernel, losses, switches, widened, self.counted_note.clone()].into_iter().flatten().collect()
     }
 }

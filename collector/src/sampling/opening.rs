@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 
+use super::strain::Gauge;
 use super::{CPU_VIEW, Sampler, Scope, Source, attributes, refusal};
 use crate::machine::proc;
 use crate::sys::{Attributes, Observed, PerfEvent};
@@ -78,6 +79,9 @@ impl Sampler {
     fn open(&mut self, opening: Opening, observed: Observed) -> Result<(), Errno> {
         let (abilities, is_fallback, is_widened) =
             (self.abilities, self.has_fallen_back, self.widened.is_some());
+        if matches!(observed, Observed::Thread(_)) && self.strain.is_none() {
+            self.gauge.get_or_insert_with(|| Gauge::new(self.plan.period, self.ring_owners.len()));
+        }
         let stack_size = if is_fallback { 0 } else { self.plan.stack_size };
         let open = |mut attributes: Attributes, cpu| {
             attributes.set_inherit(matches!(observed, Observed::Thread(_)).into());

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use super::attributes::{self, Abilities};
 use super::opening::Opening;
 use super::pace::{Allowance, Pace};
-use super::{Plan, Sampler, Scope, widening};
+use super::{Plan, Sampler, Scope};
 use crate::sys::{Attributes, PerfEvent};
 
 /// The event id that the drain gives their samples. The kernel's own start at one.
@@ -19,7 +19,6 @@ pub(super) struct SwitchStacks {
     pub(super) events: Vec<PerfEvent>,
     pub(super) pace: Pace,
     longest_period: u64,
-    may_widen: bool,
 }
 
 /// As many as the CPUs' samples would be, up to four CPUs' worth.
@@ -30,7 +29,7 @@ pub(super) fn allowance(plan: Plan, cpu_count: usize) -> Allowance {
 impl SwitchStacks {
     pub(super) fn new(ring_owners: Vec<PerfEvent>, plan: Plan) -> Self {
         let pace = Pace::new(allowance(plan, ring_owners.len()));
-        Self { ring_owners, events: Vec::new(), pace, longest_period: 1, may_widen: true }
+        Self { ring_owners, events: Vec::new(), pace, longest_period: 1 }
     }
 
     pub(super) fn attributes(&self, stack_size: u32, abilities: Abilities) -> Attributes {
@@ -58,22 +57,13 @@ impl SwitchStacks {
 impl Sampler {
     /// Fits the share of switches that get a stack to their rate. The kernel would not pass a new period on to
     /// the events that threads have inherited, so they are opened anew.
-    pub(crate) fn pace_switch_stacks(&mut self, now: u64, scope: impl FnOnce() -> Scope) {
+    pub(super) fn pace_switch_stacks(&mut self, now: u64, scope: impl FnOnce() -> Scope) {
         let Some(stacks) = &mut self.switch_stacks else { return };
-        let period = stacks.pace.review(now);
-        let is_storm = stacks.pace.rate >= widening::THRESHOLD && std::mem::take(&mut stacks.may_widen);
-        if period.is_none() && !is_storm {
-            return;
-        }
-        stacks.pace.period = period.unwrap_or(stacks.pace.period);
-        stacks.longest_period = stacks.longest_period.max(stacks.pace.period);
+        let Some(period) = stacks.pace.review(now) else { return };
+        (stacks.pace.period, stacks.longest_period) = (period, stacks.longest_period.max(period));
         stacks.events.clear();
-        let scope = scope();
-        if matches!(&scope, Scope::Processes(pids) if is_storm && self.widen(pids)) {
-            return;
-        }
         // Threads that are left without have their long waits looked at, and their totals all the same.
-        let _ = self.open_for(Opening::SwitchStacks, &scope);
+        let _ = self.open_for(Opening::SwitchStacks, &scope());
         for event in self.switch_stacks.iter().flat_map(|stacks| &stacks.events) {
             let _ = event.enable();
         }

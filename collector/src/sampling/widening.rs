@@ -1,21 +1,19 @@
-//! Follows processes that switch very often through events on each CPU, rather than on each thread.
+//! Follows processes through events on each CPU, once events on each thread turn out to be a [`Strain`].
 //!
-//! The kernel stops and restarts a thread's own events at every switch, and reprograms a hardware timer for the
-//! CPU clock. That costs several times what the switch's records do. A CPU's events are left running, but they
-//! report every process, so the records of the others are dropped here.
+//! A CPU's events are left running at a switch, and outlive every thread. But they report every process, so the
+//! others bear their cost too, and the records of those are dropped here.
 
 use perfbridge_replay::{Record, RecordKind};
 use rustc_hash::FxHashSet;
 
 use super::opening::Opening;
+use super::strain::Strain;
 use super::{Sampler, Scope};
 use crate::clock::Clock;
+use crate::machine::proc;
 
-/// Switches a second, past which the target gains more than the others lose.
-pub(super) const THRESHOLD: u64 = 25_000;
-
-pub(super) const NOTE: &str = "The target switched so often that the collector moved its events from threads to \
-                               CPUs, which costs it less. Records of other processes were dropped.";
+/// For thread time, the others would also pay for a record of each switch. So it takes this many a second.
+const THREAD_TIME_STORM: u64 = 25_000;
 
 pub(super) struct Widened {
     /// The threads' events count before this time and the CPUs' from it on, so nothing is missed or doubled.
@@ -48,17 +46,50 @@ impl Widened {
 }
 
 impl Sampler {
-    /// Says whether the kernel allowed it. `pids` are the target's processes.
-    pub(super) fn widen(&mut self, pids: &[u32]) -> bool {
-        let old = std::mem::take(&mut self.events);
-        self.widened = Some(Widened { since: u64::MAX, pids: pids.iter().copied().collect() });
-        if self.open_for(Opening::All, &Scope::Everything).and_then(|()| self.enable()).is_err() {
-            self.switch_stacks.iter_mut().for_each(|stacks| stacks.events.clear());
-            (self.events, self.widened) = (old, None);
-            return false;
+    /// Moves to events on each CPU if those on threads are a strain. It is tried once, and never undone.
+    pub(super) fn widen_if_strained(&mut self, scope: impl FnOnce() -> Scope) {
+        let Some(gauge) = &mut self.gauge else { return };
+        let has_costly_switches = match &self.switch_stacks {
+            Some(stacks) => stacks.pace.rate >= THREAD_TIME_STORM,
+            None => gauge.has_costly_switches(proc::runs),
+        };
+        let short_lives = gauge.has_short_lives().then_some(Strain::ShortLives);
+        self.strain = short_lives.or(has_costly_switches.then_some(Strain::Switches));
+        if self.strain.is_some() {
+            self.gauge = None;
+            if let Scope::Processes(pids) = scope() {
+                self.widen(pids);
+            }
         }
+    }
+
+    fn widen(&mut self, pids: Vec<u32>) {
+        let old = self.take_events();
+        self.widened = Some(Widened { since: u64::MAX, pids: pids.into_iter().collect() });
+        if self.open_for(Opening::All, &Scope::Everything).is_err() {
+            self.widened = None;
+            return self.restore_events(old);
+        }
+        drop(old.switch_stacks);
+        // Events that could be opened can be started.
+        let _ = self.enable();
         self.widened.iter_mut().for_each(|widened| widened.since = Clock::new().now());
-        self.close(old);
-        true
+        self.close(old.samples);
+    }
+
+    pub(super) fn widening_note(&self) -> Option<String> {
+        let (cause, harm) = match self.strain? {
+            Strain::Switches => ("switched threads so often", "their timers slowed it"),
+            Strain::ShortLives => ("started and ended so many threads", "their CPU time is too low"),
+        };
+        Some(match self.widened {
+            Some(_) => format!(
+                "The target {cause} that the collector moved its events from threads to CPUs. Records of other \
+                 processes were dropped."
+            ),
+            None => {
+                format!("The target {cause} that {harm}. As root, the collector would time CPUs instead.")
+            }
+        })
     }
 }

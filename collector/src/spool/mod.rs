@@ -136,6 +136,11 @@ impl Spool {
         }
     }
 
+    /// A failed write to it, with the cure.
+    pub(crate) fn explain(&self, error: &io::Error) -> anyhow::Error {
+        anyhow!("cannot write to {self}: {error}. {}", cure(error))
+    }
+
     /// The bytes left on its disk, as far as the disk says.
     pub(crate) fn free_space(&self) -> Option<u64> {
         let disk = fstatvfs(&self.folder).ok().filter(|disk| disk.blocks() > 0)?;

@@ -16,13 +16,16 @@
 
 static volatile unsigned long sink;
 
-STEP static void NAMED(spin_, COLOUR)(int milliseconds) {
-    for (clock_t end = clock() + milliseconds * 1000; clock() < end;) {
-        for (int i = 0; i < 20000; i++) sink = sink * 31 + i;
+STEP static void NAMED(spin_, COLOUR)(int microseconds) {
+    for (clock_t end = clock() + microseconds; clock() < end;) {
+        for (int i = 0; i < 10000; i++) sink = sink * 31 + i;
     }
 }
 
-STEP void spin(int milliseconds) { NAMED(spin_, COLOUR)(milliseconds); }
+STEP void spin(int milliseconds) { NAMED(spin_, COLOUR)(milliseconds * 1000); }
+
+STEP static void work_for_5_ms(void) { spin(5); }
+STEP static void work_for_half_a_ms(void) { NAMED(spin_, COLOUR)(500); }
 
 STEP static void use_library(const char *path) {
     void *library = dlopen(path, RTLD_NOW);
@@ -37,10 +40,11 @@ STEP static void load_second(const char *path) { use_library(path); }
 
 int main(int count, char **arguments) {
     if (strcmp(arguments[1], "forks") == 0) {
-        /* One child in twenty works for 5 ms, and the others exit at once. */
+        /* One child in twenty works for 5 ms and one in two for less than a period. The others exit at once. */
         for (int child = 0; child < 3000; child++) {
             if (fork() == 0) {
-                if (child % 20 == 0) spin(5);
+                if (child % 20 == 0) work_for_5_ms();
+                if (child % 2 == 1) work_for_half_a_ms();
                 _exit(0);
             }
             if (child >= 8) wait(NULL);

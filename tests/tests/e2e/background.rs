@@ -7,17 +7,15 @@ use std::time::Instant;
 use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, require, root};
-use perfbridge_tests::{Collecting, Ended, Profile, collector, run, signal, wait_for_cpu_time, wait_until};
+use perfbridge_tests::{
+    Collecting, Ended, Profile, collector, files_in, run, signal, wait_for_cpu_time, wait_until,
+};
 use perfbridge_trace::ViewKind;
 
 use crate::containers::expect_shares_named;
 
 fn in_folder(folder: &Path, line: &str) -> Ended {
     run(collector(folder).args(line.split(' ')))
-}
-
-fn files(folder: &Path) -> Vec<String> {
-    fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect()
 }
 
 /// The process that holds the lock on the log of `start capture`.
@@ -37,7 +35,7 @@ fn start_samples_in_the_background_until_stop() {
     let (out, start) = (folder.path(), format!("start capture -pid {}", app.pid()));
     in_folder(out, "stop capture").expect_error(&["no capture called capture"]);
     in_folder(out, "start capture --pid 4000000000").expect_error(&["no process 4000000000"]);
-    assert_eq!(files(out), [""; 0]);
+    assert_eq!(files_in(out), [""; 0]);
 
     in_folder(out, &start).expect_success().expect_said(&["collector stop capture"]);
     in_folder(out, &start).expect_error(&["being captured already"]);
@@ -45,7 +43,7 @@ fn start_samples_in_the_background_until_stop() {
     let stopped = in_folder(out, "stop capture").expect_success();
     assert!(stopped.stderr.ends_with("Trace saved to capture.trace.zip\n"), "{}", stopped.stderr);
     expect_shares_named(&Profile::read(out.join("capture.trace.zip")));
-    assert_eq!(files(out), ["capture.trace.zip"]);
+    assert_eq!(files_in(out), ["capture.trace.zip"]);
 }
 
 #[test]
@@ -66,7 +64,7 @@ fn stop_reports_a_capture_that_ended_by_itself_and_recovers_one_that_was_killed(
     wait_for_end();
     in_folder(out, "stop capture").expect_success().expect_said(&["Recovered"]);
     expect_shares_named(&Profile::read(out.join("capture.trace.zip")));
-    assert_eq!(files(out), ["capture.trace.zip"]);
+    assert_eq!(files_in(out), ["capture.trace.zip"]);
 }
 
 #[test]
@@ -83,7 +81,7 @@ fn a_killed_collector_loses_at_most_its_last_second_even_if_the_target_is_gone()
     let killed_at = start.elapsed().as_secs_f64() * 1000.0;
     collecting.end(Signal::SIGKILL);
     drop(app);
-    assert_eq!(files(out), ["capture.trace.spool"]);
+    assert_eq!(files_in(out), ["capture.trace.spool"]);
 
     in_folder(out, "recover capture.trace.spool").expect_success().expect_said(&["Recovered"]);
     let profile = Profile::read(out.join("capture.trace.zip"));

@@ -1,12 +1,11 @@
 //! Pids and addresses pass to other code during a capture, and no name goes with them.
 
 use std::collections::HashSet;
-use std::process::Command;
 
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::native::shell;
 use perfbridge_testkit::{Missing, Running, program, repository, require, root};
-use perfbridge_tests::{Ended, Profile, Stack, collector, collector_path, run, sample_for};
+use perfbridge_tests::{Ended, Profile, Stack, collector, in_pid_namespace, run, sample_for};
 use tempfile::TempDir;
 
 /// A folder with the programs `red` and `tan`, and the libraries `red.so` and `tan.so`.
@@ -57,16 +56,14 @@ fn a_process_that_runs_another_program() {
 
 #[test]
 fn a_pid_that_passes_to_another_process() {
-    let folder = require!(program("unshare").and(builds()));
+    let folder = require!(builds());
     // The setting belongs to the test's own pid namespace.
     let script = r#"
         "$0" collect a 2>said & collector=$!
         until grep -q Sampling said; do sleep 0.05; done
         for colour in red tan; do echo 999 >/proc/sys/kernel/ns_last_pid; ./$colour work; done
         kill -TERM $collector; wait $collector"#;
-    let mut unshare = Command::new("unshare");
-    unshare.args(["--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script]);
-    run(unshare.arg(collector_path()).current_dir(folder.path())).expect_success();
+    run(&mut require!(in_pid_namespace(folder.path(), script))).expect_success();
     expect_two_programs_apart(&Profile::read(folder.path().join("a.trace.zip")));
 }
 
@@ -87,10 +84,17 @@ fn a_library_that_is_loaded_where_another_was() {
 
 #[test]
 fn a_storm_of_forks() {
-    let (profile, _) = launch(&require!(builds()), "./red forks");
-    // 150 children work for 5 ms each, and a thread's last fraction of a period on each CPU is never sampled.
-    let time = profile.inclusive("red!spin_red");
-    assert!((560.0..900.0).contains(&time), "{time} ms, not 750");
+    let folder = require!(builds());
+    let script = r#"./tan libraries ./red.so ./tan.so >/dev/null & "$0" collect a -- ./red forks"#;
+    let ended = run(&mut require!(in_pid_namespace(folder.path(), script))).expect_success();
+    ended.expect_said(&["started and ended so many threads", "from threads to CPUs"]);
+    let profile = Profile::read(folder.path().join("a.trace.zip"));
+    assert!(profile.trace.processes.rows().iter().all(|process| process.name == "red"));
+    // Timers on threads would lose the last fraction of a period that each child had on each CPU.
+    for (function, expected) in [("work_for_5_ms", 750.0), ("work_for_half_a_ms", 750.0)] {
+        let time = profile.inclusive(function);
+        assert!((0.8..1.3).contains(&(time / expected)), "{function}: {time} ms, not {expected}");
+    }
     assert!(profile.trace.processes.len() > 150);
     Profile::expect_share(profile.stacks.iter().filter(|stack| stack.has("spin_red")), 99.0, |stack| {
         stack.is_whole()

@@ -9,17 +9,12 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::{Running, require, root};
-use perfbridge_tests::{Clocks, Collecting, Profile, collector, signal, wait_for_cpu_time, wait_until};
+use perfbridge_tests::{
+    Clocks, Collecting, Profile, collector, files_in, signal, wait_for_cpu_time, wait_until,
+};
 
 /// From before the collector has connected, through the rundown, to steady sampling.
 const MOMENTS: [u64; 7] = [0, 5, 15, 40, 100, 250, 700];
-
-fn files(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
-}
 
 /// Its listening socket aside, each socket is a session.
 fn sockets(pid: u32) -> usize {
@@ -45,7 +40,7 @@ fn the_target_outlives_a_collector_that_is_ended_or_killed_at_any_moment() {
         let [temporary, output] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let mut command = require!(App::build("Shop", major)).command(["sleepy", "0.2", "--gated"]);
         let mut app = Running::ready(command.env("TMPDIR", temporary.path()));
-        let (own_files, own_sockets) = (files(temporary.path()), sockets(app.pid()));
+        let (own_files, own_sockets) = (files_in(temporary.path()), sockets(app.pid()));
         for how in [Signal::SIGKILL, Signal::SIGINT] {
             for moment in MOMENTS {
                 let collecting = attach(output.path(), &format!("{how}-{moment}"), app.pid());
@@ -55,7 +50,7 @@ fn the_target_outlives_a_collector_that_is_ended_or_killed_at_any_moment() {
             }
         }
         wait_until("every session is over", || sockets(app.pid()) == own_sockets);
-        assert_eq!(files(temporary.path()), own_files);
+        assert_eq!(files_in(temporary.path()), own_files);
         assert!(!Path::new(&format!("/tmp/perf-{}.map", app.pid())).exists());
         app.send("go");
         assert!(Clocks::parse(&app.line()).0["Run"] > 0.0);
@@ -83,7 +78,7 @@ fn the_target_works_and_exits_while_collectors_are_suspended() {
         for collecting in suspended {
             collecting.end(Signal::SIGCONT);
         }
-        assert!(files(output.path()).iter().all(|name| name.ends_with(".trace.zip")), "no spool is left");
+        assert!(files_in(output.path()).iter().all(|name| name.ends_with(".trace.zip")), "no spool is left");
     }
 }
 
@@ -140,7 +135,7 @@ fn a_killed_collector_leaves_its_command_no_folder() {
         "ls $TMPDIR; kill -KILL $PPID",
     ]);
     assert!(Collecting::spawn(&mut command).wait().stdout.starts_with("perfbridge-"));
-    wait_until("the folder is gone", || files(temporary.path()).is_empty());
+    wait_until("the folder is gone", || files_in(temporary.path()).is_empty());
 }
 
 #[test]

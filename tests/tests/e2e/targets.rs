@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, program, require, root};
 use perfbridge_tests::{
-    Clocks, Collecting, Profile, collector, collector_path, ledger, run, wait_for_cpu_time,
+    Clocks, Collecting, Profile, collector, collector_path, in_pid_namespace, ledger, run, wait_for_cpu_time,
 };
 
 fn process_names(profile: &Profile) -> Vec<&str> {
@@ -19,7 +19,7 @@ fn process_names(profile: &Profile) -> Vec<&str> {
 
 #[test]
 fn by_default_every_process_in_sight_is_sampled_and_no_other_is_stored() {
-    require!(root().and(program("unshare")));
+    require!(root());
     let (ledger, app) = (require!(ledger()), require!(App::build("Shop", 10)));
     let folder = tempfile::tempdir().unwrap();
     let _outsider = Running::ready(Command::new(ledger).args(["deep", "1000"]));
@@ -28,11 +28,8 @@ fn by_default_every_process_in_sight_is_sampled_and_no_other_is_stored() {
         until grep -q Sampling said; do sleep 0.05; done
         "$1" threads 0.3; "$2" "$3" shares 1.5
         kill -TERM $collector; wait $collector"#;
-    let mut unshare = Command::new("unshare");
-    unshare
-        .args(["--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script])
-        .current_dir(folder.path());
-    run(unshare.arg(collector_path()).arg(ledger).arg(&app.host).arg(&app.dll)).expect_success();
+    let mut shell = require!(in_pid_namespace(folder.path(), script));
+    run(shell.arg(ledger).arg(&app.host).arg(&app.dll)).expect_success();
 
     let profile = Profile::read(folder.path().join("all.trace.zip"));
     assert!(
@@ -135,7 +132,7 @@ fn the_archive_can_go_to_standard_output_and_be_viewed() {
         .args(["secret", "0.3"])
         .output()
         .unwrap();
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).starts_with("ready\n"));
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("ready\n"));
     std::fs::write(folder.path().join("piped.trace.zip"), output.stdout).unwrap();
 
     let viewed = run(collector(folder.path()).args(["view", "piped.trace.zip"])).expect_success().stdout;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Missing, Running, perfview, program, require, root};
-use perfbridge_tests::{Clocks, Collecting, Profile, Stack, collector, collector_path, measure, run};
+use perfbridge_tests::{Clocks, Collecting, Profile, Stack, collector, in_pid_namespace, measure, run};
 use perfbridge_trace::{Trace, ViewKind};
 
 fn thread_time(archive: impl AsRef<Path>) -> Profile {
@@ -127,25 +127,33 @@ fn waiting_for_a_cpu_is_what_the_scheduler_says() {
     assert!(time_in(&profile, "Places.Compute(", &["BLOCKED_TIME"]) < clocks["Queued"] * 0.05);
 }
 
-/// The collector may move to events on each CPU, so it gets a pid namespace, and in it a busy bystander.
+/// The collector may move to events on each CPU, and must then leave out the other processes in its sight.
+const BESIDE_A_BYSTANDER: &str = r#"yes >/dev/null & "$0" collect capture "$@""#;
+
+#[test]
+fn a_storm_of_switches_moves_the_timers_to_the_cpus_and_keeps_cpu_time_true() {
+    let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
+    let mut command = require!(in_pid_namespace(folder.path(), BESIDE_A_BYSTANDER));
+    command.args(["--frequency", "500", "--", "bash", "-c", r#"TIMEFORMAT="%U %S"; time "$@""#, "bash"]);
+    let ended = run(command.arg(storm.get_program()).args(storm.get_args())).expect_success();
+    ended.expect_said(&["switched threads so often", "from threads to CPUs"]);
+    let seconds = |line: &str| line.split(' ').map(|number| number.parse::<f64>().ok()).sum::<Option<f64>>();
+    let used = ended.stderr.lines().find_map(seconds).unwrap() * 1000.0;
+
+    let profile = Profile::read(folder.path().join("capture.trace.zip"));
+    assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
+    expect_near("CPU time", profile.total(), used, 15.0);
+}
+
 #[test]
 fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
     require!(root());
     // The lower frequency leaves most switches without a stack even where other load slows the storm.
     for frequency in ["1000", "100"] {
         let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
-        let mut command = Command::new(require!(program("unshare")));
-        command.args(["--pid", "--fork", "--mount-proc", "sh", "-c", r#"yes >/dev/null & "$@""#, "sh"]);
-        command.arg(collector_path()).args([
-            "collect",
-            "capture",
-            "--thread-time",
-            "--frequency",
-            frequency,
-            "--",
-        ]);
-        command.arg(storm.get_program()).args(storm.get_args()).env_remove("SUDO_UID");
-        let ended = run(command.current_dir(&folder)).expect_success();
+        let mut command = require!(in_pid_namespace(folder.path(), BESIDE_A_BYSTANDER));
+        command.args(["--thread-time", "--frequency", frequency, "--"]);
+        let ended = run(command.arg(storm.get_program()).args(storm.get_args())).expect_success();
         let clocks = Clocks::parse(ended.stdout.lines().last().unwrap()).0;
         let archive = folder.path().join("capture.trace.zip");
 

@@ -1,13 +1,12 @@
 //! Situations that defeat other tools.
 
 use std::fs;
-use std::process::Command;
 
 use perfbridge_testkit::dotnet::bundle;
-use perfbridge_testkit::{program, require, root};
+use perfbridge_testkit::{require, root};
 use perfbridge_tests::{
-    Collecting, Docker, Profile, collector, collector_path, docker, run, shared_folder, volume,
-    wait_for_cpu_time, wait_until,
+    Collecting, Docker, Profile, collector, collector_path, docker, in_pid_namespace, run, shared_folder,
+    volume, wait_for_cpu_time, wait_until,
 };
 
 use super::{GRANTS, app_process, captured, expect_shares_named, from_host, from_sidecar};
@@ -149,9 +148,7 @@ fn processes_that_vanish_or_have_no_memory_are_skipped() {
         for _ in 1 2 3 4 5; do "$0" ps >/dev/null && "$0" doctor >/dev/null || exit; done
         "$0" collect capture --duration 1"#;
     let out = tempfile::tempdir().unwrap();
-    let mut command = Command::new(require!(program("unshare")));
-    command.args(["--pid", "--mount-proc", "--kill-child", "sh", "-c", script]).arg(collector_path());
-    let ended = run(command.current_dir(out.path())).expect_success();
+    let ended = run(&mut require!(in_pid_namespace(out.path(), script))).expect_success();
     assert!(!ended.stderr.contains("warning") && !ended.stderr.contains("permission"), "{}", ended.stderr);
     assert!(captured(out.path()).trace.processes.len() > 5);
 }
