@@ -41,7 +41,8 @@ pub fn write_streamed(
     let mut archive = Archive { zip: Zip::new(out), folder: layout::folder(name) };
 
     // PerfView opens the first entry whose name ends in `.data.txt`.
-    let mut text = TextWriter::new(archive.entry(PERFVIEW_TEXT)?, tables);
+    let entry = archive.zip.repetitive_entry(&format!("{}{PERFVIEW_TEXT}", archive.folder))?;
+    let mut text = TextWriter::new(entry, tables);
     samples.rewind()?;
     while let Some(batch) = Batch::read(&mut samples, tables)? {
         text.write_batch(&batch)?;
