@@ -9,17 +9,19 @@ use std::io::{PipeReader, PipeWriter};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crossbeam_channel::{Receiver, RecvTimeoutError, SendError, Sender};
+use crossbeam_channel::{Receiver, SendError, Sender, TryRecvError};
 use linux_perf_event_reader::{RawData, RawEventRecord, RecordParseInfo, RecordType};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use perfbridge_replay::{Architecture, Decoder, Record, RecordKind};
+use perfbridge_replay::{Architecture, Decoder, Record, RecordKind, StackTop};
 
 use super::pace::Allowance;
 use super::refusal;
+use super::stack_tops::StackTops;
 use super::{attributes, switches};
 use crate::clock::Clock;
 use crate::sys::{self, RecordBytes, Ring};
@@ -48,9 +50,10 @@ pub(crate) struct Batch {
     switches: usize,
 }
 
-/// The reading end. The thread ends when this is stopped or dropped.
+/// The reading end, for the thread that started it. The draining ends when this is stopped or dropped.
 pub(crate) struct Drain {
     batches: Receiver<Batch>,
+    found_tops: Sender<StackTop>,
     backlog: Arc<AtomicUsize>,
     keep_running: Option<PipeWriter>,
 }
@@ -59,6 +62,7 @@ impl Drain {
     /// The rings past the first `cpu_count` hold the stacks of switches, of which `switch_stacks` are passed on.
     pub(super) fn start(rings: Vec<Ring>, cpu_count: usize, switch_stacks: Allowance) -> Result<Self> {
         let (sender, batches) = crossbeam_channel::bounded(MAX_BATCHES);
+        let (found_tops, new_tops) = crossbeam_channel::unbounded();
         let (stop, keep_running) = std::io::pipe().map_err(|_| refusal::explain(Errno::EMFILE))?;
         let backlog = Arc::default();
         let max_backlog = MAX_BACKLOG.min(BACKLOG_PER_CPU * rings.len());
@@ -68,29 +72,53 @@ impl Drain {
             layouts: [attributes::layout(), attributes::switch_stack_layout()],
             switch_stacks,
             sender,
+            reader: Reader(thread::current()),
+            new_tops,
+            tops: StackTops::default(),
             backlog: Arc::clone(&backlog),
             max_backlog,
         };
-        std::thread::Builder::new()
+        thread::Builder::new()
             .name("drain".into())
             .spawn(move || drainer.run(&stop))
             .context("cannot start a thread")?;
-        Ok(Self { batches, backlog, keep_running: Some(keep_running) })
+        Ok(Self { batches, found_tops, backlog, keep_running: Some(keep_running) })
     }
 
     /// Waits for the next batch. An empty one comes when nothing happens, and none after the last.
     pub(crate) fn next_batch(&self, patience: Duration) -> Option<Batch> {
-        let batch = match self.batches.recv_timeout(patience) {
-            Err(RecvTimeoutError::Disconnected) => return None,
+        // The channel's own wait spins and yields first, which on a busy machine costs as much as the copying.
+        let after_waiting = |error| {
+            if error == TryRecvError::Empty {
+                thread::park_timeout(patience);
+            }
+            self.batches.try_recv()
+        };
+        let batch = match self.batches.try_recv().or_else(after_waiting) {
+            Err(TryRecvError::Disconnected) => return None,
             received => received.unwrap_or_default(),
         };
         self.backlog.fetch_sub(batch.stack_bytes, Ordering::Relaxed);
         Some(batch)
     }
 
+    /// Where to tell the drain how much of each thread's stack is worth copying.
+    pub(crate) fn stack_tops(&self) -> Sender<StackTop> {
+        self.found_tops.clone()
+    }
+
     /// Has the rings emptied one last time.
     pub(crate) fn stop(&mut self) {
         self.keep_running = None;
+    }
+}
+
+/// The thread that waits for batches. It is also woken when there will be no more.
+struct Reader(Thread);
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.0.unpark();
     }
 }
 
@@ -100,6 +128,10 @@ struct Drainer {
     layouts: [RecordParseInfo; 2],
     switch_stacks: Allowance,
     sender: Sender<Batch>,
+    /// It is dropped after the sender.
+    reader: Reader,
+    new_tops: Receiver<StackTop>,
+    tops: StackTops,
     backlog: Arc<AtomicUsize>,
     max_backlog: usize,
 }
@@ -121,6 +153,7 @@ impl Drainer {
     }
 
     fn drain_until(&mut self, limit: u64) -> Result<(), SendError<Batch>> {
+        self.new_tops.try_iter().for_each(|top| self.tops.learn(top));
         let mut oldest: BinaryHeap<_> =
             (0..self.rings.len()).filter_map(|ring| self.due(ring, limit)).collect();
         let mut batch = Batch::default();
@@ -132,13 +165,17 @@ impl Drainer {
             self.rings[ring].pop();
             oldest.extend(self.due(ring, limit));
             if batch.records.len() - batch.switches + batch.switches / SWITCHES_PER_RECORD >= BATCH_LENGTH {
-                self.sender.send(std::mem::take(&mut batch))?;
+                self.send(std::mem::take(&mut batch))?;
             }
         }
         if limit != u64::MAX {
             batch.horizon = limit;
         }
-        self.sender.send(batch)
+        self.send(batch)
+    }
+
+    fn send(&self, batch: Batch) -> Result<(), SendError<Batch>> {
+        self.sender.send(batch).map(|()| self.reader.0.unpark())
     }
 
     /// The ring's oldest record, which is from `time`, if it is of use.
@@ -147,8 +184,9 @@ impl Drainer {
         if holds_switch_stacks && !self.switch_stacks.take(time, 1.0) {
             return None;
         }
-        let record =
-            Decoder { architecture: Some(Architecture::NATIVE) }.decode(&self.peek(ring)?).ok()??;
+        let decoder = Decoder { architecture: Some(Architecture::NATIVE) };
+        let record = decoder.decode_below(&self.peek(ring)?, |tid| self.tops.of(tid)).ok()??;
+        self.tops.observe(&record);
         if !holds_switch_stacks {
             return Some(record);
         }
@@ -179,11 +217,7 @@ impl Drainer {
     fn peek(&self, ring: usize) -> Option<RawEventRecord<'_>> {
         let RecordBytes { kind, misc, body } = self.rings[ring].peek()?;
         let data = if body.1.is_empty() { RawData::Single(body.0) } else { RawData::Split(body.0, body.1) };
-        Some(RawEventRecord::new(
-            RecordType(kind),
-            misc,
-            data,
-            self.layouts[usize::from(ring >= self.cpu_count)],
-        ))
+        let layout = self.layouts[usize::from(ring >= self.cpu_count)];
+        Some(RawEventRecord::new(RecordType(kind), misc, data, layout))
     }
 }

@@ -9,6 +9,7 @@ mod overload;
 mod pace;
 mod refusal;
 mod rings;
+mod stack_tops;
 mod strain;
 mod switches;
 mod trial;

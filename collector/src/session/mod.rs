@@ -63,7 +63,7 @@ pub(crate) fn record(
     } else {
         Sampler::idle(args.sampling.plan())?
     };
-    let recorder = Recorder::new(args, &sampler, spool).map_err(|error| spool.explain(&error))?;
+    let recorder = Recorder::new(args, &sampler, &drain, spool).map_err(|error| spool.explain(&error))?;
     let mut session = Session {
         args,
         target,
@@ -102,6 +102,7 @@ impl Session<'_> {
     fn run(&mut self) -> io::Result<Option<String>> {
         let status = StatusLine::new(self.launched.is_none());
         let (mut next_tick, mut next_flush) = (Duration::ZERO, FLUSH_INTERVAL);
+        let mut sampled = 0;
         while let Some(batch) = self.drain.next_batch(self.time_left()) {
             self.take(batch);
             let elapsed = self.elapsed();
@@ -124,7 +125,10 @@ impl Session<'_> {
                     self.recorder.samples.count,
                     self.recorder.replay.quality().lost_samples,
                 );
-                if self.target.has_exited() {
+                // The kernel adds up every thread to answer, so a target that was just sampled is asked less often.
+                let is_quiet = sampled == self.recorder.samples.count;
+                sampled = self.recorder.samples.count;
+                if (is_quiet || elapsed >= next_flush) && self.target.has_exited() {
                     return Ok(Some(format!("The target exited after {:.1} s.", elapsed.as_secs_f64())));
                 }
             }

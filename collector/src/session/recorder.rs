@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use perfbridge_replay::{Change, Record, Replay};
+use crossbeam_channel::Sender;
+use perfbridge_replay::{Change, Record, Replay, StackTop};
 use perfbridge_trace::{Trace, Unit, ViewKind};
 
 use super::facts;
@@ -15,7 +16,7 @@ use crate::dotnet::Runtimes;
 use crate::flight::{Alarm, Sweeper};
 use crate::generated::GeneratedCode;
 use crate::machine::{LiveMachine, ModuleFiles};
-use crate::sampling::Sampler;
+use crate::sampling::{Drain, Sampler};
 use crate::spool::{Entry, Journal, SampleLog, Spool, Spooled};
 use crate::targets::Denials;
 
@@ -34,10 +35,16 @@ pub(super) struct Recorder<'a> {
     counters: Counters,
     pub(super) waiting: Option<Waiting>,
     denials: Denials,
+    stack_tops: Sender<StackTop>,
 }
 
 impl<'a> Recorder<'a> {
-    pub(super) fn new(args: &CaptureArgs, sampler: &Sampler, spool: &'a Spool) -> io::Result<Self> {
+    pub(super) fn new(
+        args: &CaptureArgs,
+        sampler: &Sampler,
+        drain: &Drain,
+        spool: &'a Spool,
+    ) -> io::Result<Self> {
         let machine = LiveMachine::default();
         let mut replay = Replay::new(facts::capture(), facts::replay_settings());
         if args.sampling.uses_perf() {
@@ -64,6 +71,7 @@ impl<'a> Recorder<'a> {
             journal,
             naming: Naming::start(spool, Arc::clone(&machine.files))?,
             denials: Denials::default(),
+            stack_tops: drain.stack_tops(),
             machine,
         })
     }
@@ -234,6 +242,8 @@ impl<'a> Recorder<'a> {
             Change::MappedJitDump(pid, mapping) => {
                 self.generated.add_jitdump(pid, &mapping, replay, &mut self.machine)
             }
+            // After the last record nobody listens.
+            Change::StackTop(top) => _ = self.stack_tops.send(top),
             Change::RanGeneratedCode(pid) => {
                 self.runtimes.consider(pid, replay);
                 self.generated.seek_perf_map(pid, replay, &mut self.machine);

@@ -23,4 +23,4 @@ pub use perfbridge_unwind::{Architecture, Registers};
 pub use record::{Mapping, RawSample, Record, RecordKind, Switch, Task};
 pub use replay::{Awaited, Change, Replay, Settings};
 pub use thread_time::{Sighting, Span, ThreadTime, Unexplained};
-pub use walked::{RawFrame, Walked};
+pub use walked::{RawFrame, StackTop, Walked};

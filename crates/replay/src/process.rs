@@ -28,6 +28,7 @@ pub(crate) struct LiveThread {
     pub(crate) start: Option<u64>,
     pub(crate) end: Option<u64>,
     pub(crate) row: Option<ThreadId>,
+    pub(crate) stack_top: u64,
 }
 
 impl LiveProcess {

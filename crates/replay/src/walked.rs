@@ -19,6 +19,17 @@ impl From<FrameId> for RawFrame {
     }
 }
 
+/// No walk of a thread's stack has needed anything at or above this address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackTop {
+    /// The thread.
+    pub tid: u32,
+    /// When it was sampled, on the records' clock.
+    pub time: u64,
+    /// It only ever rises, to `u64::MAX` once a walk has run out of stack.
+    pub address: u64,
+}
+
 /// A sample with its stack, and nothing of the stack's memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Walked {

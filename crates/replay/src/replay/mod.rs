@@ -19,7 +19,7 @@ use crate::images::Images;
 use crate::process::LiveProcess;
 use crate::rows::SpareRows;
 use crate::sites::{Explorer, SiteFrame};
-use crate::{Machine, Mapping, Record, RecordKind, Task};
+use crate::{Machine, Mapping, Record, RecordKind, StackTop, Task};
 
 /// What is the same for every record.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +48,8 @@ pub enum Change {
     MappedJitDump(u32, Mapping),
     /// The process with this pid was sampled, for the first time, in code that no file holds.
     RanGeneratedCode(u32),
+    /// A thread's stack was found to end here, for [`Decoder::decode_below`](crate::Decoder::decode_below).
+    StackTop(StackTop),
 }
 
 /// The state of a machine's processes, as far as the records have come.

@@ -3,9 +3,9 @@
 use perfbridge_trace::{Frame, Module, ModuleId, ModuleKind};
 use perfbridge_unwind::{Ending, UserStack};
 
-use super::Replay;
+use super::{Change, Replay};
 use crate::sites::Explorer;
-use crate::{Machine, RawFrame, RawSample, Task, Walked};
+use crate::{Machine, RawFrame, RawSample, StackTop, Task, Walked};
 
 /// Which of its methods a runtime has yet to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,13 +31,16 @@ impl Awaited {
 /// The most stack memory that waiting samples may hold.
 const MAX_WAITING_BYTES: usize = 6 << 20;
 
+/// The rule of a thread's first frame may read this far above it.
+const ROOT_MARGIN: u64 = 256;
+
 /// Thread start-up code is at most this many frames deep.
 const START_UP_DEPTH: usize = 3;
 
 /// Samples leave in the order in which they came, so finished ones queue behind those that wait.
 pub(super) struct Queued {
     pub(super) sample: Walked,
-    pid: u32,
+    task: Task,
     /// What a second walk needs, while the sample waits.
     raw: Option<Box<RawSample>>,
 }
@@ -58,7 +61,7 @@ impl Replay {
 
     /// Makes final the samples of one process, or of all, with what is known now.
     pub fn stop_waiting(&mut self, pid: Option<u32>, machine: &mut dyn Machine) {
-        self.walk_waiting(machine, |queued, _| pid.is_none_or(|pid| pid == queued.pid).then_some(false));
+        self.walk_waiting(machine, |queued, _| pid.is_none_or(|pid| pid == queued.task.pid).then_some(false));
     }
 
     /// `may_wait` picks the samples to walk, and says whether each may go on waiting.
@@ -72,7 +75,7 @@ impl Replay {
         }
         let mut queue = std::mem::take(&mut self.queue);
         for queued in &mut queue {
-            let awaited = self.processes.get(&queued.pid).and_then(|process| process.space.awaited);
+            let awaited = self.processes.get(&queued.task.pid).and_then(|process| process.space.awaited);
             if let Some(may_wait) = may_wait(queued, awaited)
                 && let Some(raw) = queued.raw.take()
             {
@@ -94,7 +97,7 @@ impl Replay {
         let Some(process) = self.processes.get_mut(&task.pid) else { return };
         let thread = process.thread_row(task, &mut self.trace, &mut self.spare, &mut self.changes, machine);
         let sample = Walked { time, event, period: raw.period, thread, cpu, frames: Vec::new() };
-        let mut queued = Queued { sample, pid: task.pid, raw: None };
+        let mut queued = Queued { sample, task, raw: None };
         self.walk(&mut queued, raw, self.waiting_bytes < MAX_WAITING_BYTES, machine);
         self.queue.push_back(queued);
     }
@@ -106,7 +109,7 @@ impl Replay {
         may_wait: bool,
         machine: &mut dyn Machine,
     ) {
-        let Some(process) = self.processes.get_mut(&queued.pid) else { return };
+        let Some(process) = self.processes.get_mut(&queued.task.pid) else { return };
         let stack = UserStack {
             registers: raw.registers.as_ref(),
             bytes: &raw.stack,
@@ -114,7 +117,7 @@ impl Replay {
             chain_is_cut: raw.kernel_chain.len() + raw.user_chain.len() >= self.settings.max_chain,
         };
         let mut explorer = Explorer {
-            pid: queued.pid,
+            pid: queued.task.pid,
             architecture: self.settings.architecture,
             space: &mut process.space,
             images: &mut self.images,
@@ -127,7 +130,7 @@ impl Replay {
         let mut provisional = self.scratch.iter().filter(|frame| frame.is_provisional).peekable();
         if provisional.peek().is_some() && may_wait && !raw.stack.is_empty() {
             if let Ending::Root(depth) = ending {
-                raw.stack.truncate(usize::try_from(depth).unwrap_or(usize::MAX).saturating_add(256));
+                raw.stack.truncate(usize::try_from(depth.saturating_add(ROOT_MARGIN)).unwrap_or(usize::MAX));
                 raw.stack.shrink_to_fit();
             }
             self.waiting_bytes += raw.stack.len();
@@ -137,6 +140,15 @@ impl Replay {
         // Without the listing, a frameless method cannot be told from one that keeps the frame pointer.
         let is_guess = process.space.awaited == Some(Awaited::All) && provisional.peek().is_some();
         provisional.filter(|_| !is_guess).for_each(|frame| process.space.settle(frame.raw));
+
+        if let Some(address) = stack_top(&raw, ending)
+            && let Some(thread) = process.threads.get_mut(&queued.task.tid)
+            && address > thread.stack_top
+        {
+            thread.stack_top = address;
+            let time = queued.sample.time.saturating_add(self.settings.origin);
+            self.changes.push(Change::StackTop(StackTop { tid: queued.task.tid, time, address }));
+        }
 
         let frames = &mut queued.sample.frames;
         frames.reserve_exact(self.scratch.len() + raw.kernel_chain.len() + START_UP_DEPTH);
@@ -188,5 +200,15 @@ impl Replay {
         // An absolute address would give away where the kernel was loaded, and could not be named anyway.
         let address = self.settings.kernel_text.map_or(0, |text| address.wrapping_sub(text));
         self.trace.frames.intern(Frame::Address { module, address }).into()
+    }
+}
+
+fn stack_top(raw: &RawSample, ending: Ending) -> Option<u64> {
+    let sp = raw.registers.as_ref().filter(|_| !raw.stack.is_empty())?.sp();
+    match ending {
+        Ending::Root(depth) => Some(sp.saturating_add(depth).saturating_add(ROOT_MARGIN)),
+        // What was taken for its root may have been a coroutine's.
+        Ending::ChainEnd | Ending::Truncated => Some(u64::MAX),
+        Ending::Broken => None,
     }
 }
