@@ -46,6 +46,10 @@ pub(crate) struct CaptureArgs {
     #[arg(long)]
     pub(crate) enable_perf_map: bool,
 
+    /// Have .NET list its methods even while it keeps unloading assemblies, which has crashed .NET 8 and 10
+    #[arg(long)]
+    pub(crate) force_rundown: bool,
+
     /// In the background, the standard error that `start` had, for COMMAND.
     #[arg(skip)]
     pub(crate) callers_stderr: Option<Arc<OwnedFd>>,

@@ -92,7 +92,7 @@ fn listen(process: &Running, selection: &Selection, progress: &Arc<Progress>) ->
             Report::Event(line) if writeln!(io::stdout(), "{line}").is_err() => {
                 progress.is_output_closed.store(true, Ordering::Relaxed)
             }
-            Report::Event(_) | Report::Fired(_) => {}
+            Report::Event(_) | Report::Fired(_) | Report::Unlisted => {}
         };
     };
     Relay::start(&order, Path::new("/"), hear).context("cannot start a process")

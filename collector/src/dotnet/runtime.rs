@@ -23,8 +23,10 @@ pub(super) struct Runtime {
     pub(super) process: ProcessId,
     pub(super) link: Link,
     pub(super) relay: Option<Relay>,
-    /// Every method compiled so far has been heard of.
-    pub(super) is_known: bool,
+    /// Which of its methods have yet to be heard of.
+    pub(super) awaited: Awaited,
+    /// The spool's copy of the file that it writes itself.
+    pub(super) own_file: Option<String>,
     pub(super) lost_events: u64,
     /// A trigger is waiting for its events.
     pub(super) is_watched: bool,
@@ -61,7 +63,8 @@ impl Runtime {
             process,
             link: Link::Expected(Instant::now()),
             relay: None,
-            is_known: false,
+            awaited: Awaited::All,
+            own_file: None,
             lost_events: 0,
             is_watched: false,
             clock_offset: proc::monotonic_offset(pid),
@@ -93,9 +96,9 @@ impl Runtime {
         spool: &Spool,
         journal: &mut Journal,
     ) -> io::Result<()> {
-        let copy = spool.create_file(&self.announce(StreamKind::EventsFromStart, topics, journal))?;
-        self.streams.push((Tail::new(source, Some(copy)), Some(Parser::default())));
-        (self.link, self.is_known) = (Link::OwnFile, true);
+        let file = self.announce(StreamKind::EventsFromStart, topics, journal);
+        self.streams.push((Tail::new(source, Some(spool.create_file(&file)?)), Some(Parser::default())));
+        (self.link, self.awaited, self.own_file) = (Link::OwnFile, Awaited::New, Some(file));
         Ok(())
     }
 
@@ -168,7 +171,7 @@ impl Runtime {
                             method.start..method.start.saturating_add(method.size.into()),
                         );
                     }
-                    Some(ClrEvent::RundownComplete) => self.is_known = true,
+                    Some(ClrEvent::RundownComplete) => self.awaited = Awaited::New,
                     _ => {}
                 });
                 self.lost_events += working.lost_events() - lost_before;
@@ -176,10 +179,16 @@ impl Runtime {
             })?;
         }
         self.streams.retain(|(_, parser)| parser.is_some());
-        if self.is_known {
-            replay.expect_methods(self.process, Awaited::New);
-        }
+        replay.expect_methods(self.process, self.awaited);
         Ok(())
+    }
+
+    /// The relay will not have it list the methods that it has.
+    pub(super) fn go_unlisted(&mut self, journal: &mut Journal) {
+        self.awaited = Awaited::OnlyNew;
+        let reason = "it keeps unloading assemblies, and listing its methods meanwhile can crash it. Start it with \
+                      `collector collect NAME -- COMMAND`, or take that risk with --force-rundown";
+        journal.add(&Entry::Unheard(self.process, reason.to_owned()));
     }
 
     /// Whether some stream has yet to end.
@@ -196,8 +205,10 @@ impl Runtime {
             }
             journal.add(&Entry::Unheard(self.process, complaint));
         }
-        // No listing will come now, but it may write a perf map.
-        replay.expect_methods(self.process, Awaited::New);
+        if self.awaited == Awaited::All {
+            // No listing will come now, but it may write a perf map.
+            self.awaited = Awaited::New;
+        }
         self.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay)
     }
 }

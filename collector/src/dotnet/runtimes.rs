@@ -26,6 +26,7 @@ const BYTES_PER_POLL: u64 = 4 << 20;
 pub(crate) struct Runtimes<'a> {
     spool: &'a Spool,
     enable_perf_map: bool,
+    force_rundown: bool,
     selection: Selection,
     flight: Option<Flight>,
     /// Where the children of a launched command write their events.
@@ -33,24 +34,27 @@ pub(crate) struct Runtimes<'a> {
     met: FxHashSet<ProcessId>,
     has_met_any: bool,
     followed: Vec<Runtime>,
-    alarm: Sender<(ProcessId, Fired)>,
-    fired: Receiver<(ProcessId, Fired)>,
+    reporter: Sender<(ProcessId, Report)>,
+    reports: Receiver<(ProcessId, Report)>,
+    fired: Vec<(ProcessId, Fired)>,
 }
 
 impl<'a> Runtimes<'a> {
     pub(crate) fn new(spool: &'a Spool, args: &CaptureArgs) -> Self {
-        let (alarm, fired) = crossbeam_channel::unbounded();
+        let (reporter, reports) = crossbeam_channel::unbounded();
         Self {
             spool,
             enable_perf_map: args.enable_perf_map,
+            force_rundown: args.force_rundown,
             selection: args.selection(),
             flight: args.flight.plan(),
             event_folder: None,
             met: FxHashSet::default(),
             has_met_any: false,
             followed: Vec::new(),
-            alarm,
-            fired,
+            reporter,
+            reports,
+            fired: Vec::new(),
         }
     }
 
@@ -83,12 +87,12 @@ impl<'a> Runtimes<'a> {
 
     /// Whether a runtime is listing its methods, which the first samples had better wait for.
     pub(crate) fn is_listing(&self) -> bool {
-        self.followed.iter().any(|runtime| !runtime.is_known)
+        self.followed.iter().any(|runtime| runtime.awaited == Awaited::All)
     }
 
     /// The triggers that runtimes' events have fired since the last call.
-    pub(crate) fn fired(&self) -> Vec<(ProcessId, Fired)> {
-        self.fired.try_iter().collect()
+    pub(crate) fn fired(&mut self) -> Vec<(ProcessId, Fired)> {
+        std::mem::take(&mut self.fired)
     }
 
     /// Says so if events were selected in vain.
@@ -99,6 +103,7 @@ impl<'a> Runtimes<'a> {
 
     /// Connects to new runtimes, reads what the others have written, and lets go of those that have ended.
     pub(crate) fn poll(&mut self, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
+        self.hear_relays(journal);
         let mut followed = std::mem::take(&mut self.followed);
         let result = followed.iter_mut().try_for_each(|runtime| {
             let has_ended = replay.trace.processes[runtime.process].end.is_some();
@@ -118,11 +123,22 @@ impl<'a> Runtimes<'a> {
         result
     }
 
+    fn hear_relays(&mut self, journal: &mut Journal) {
+        for (process, report) in self.reports.try_iter() {
+            match (report, self.followed.iter_mut().find(|runtime| runtime.process == process)) {
+                (Report::Fired(trigger), _) => self.fired.push((process, trigger)),
+                (Report::Unlisted, Some(runtime)) => runtime.go_unlisted(journal),
+                _ => {}
+            }
+        }
+    }
+
     /// Has every session stopped, after another rundown wherever methods went unreported.
     pub(crate) fn ask_to_stop(&mut self, replay: &mut Replay, journal: &mut Journal) {
+        self.hear_relays(journal);
         for runtime in &mut self.followed {
             let has_gaps = runtime.lost_events > 0 || replay.has_unexplained_code(runtime.process);
-            if has_gaps && runtime.is_known && runtime.link == Link::Socket {
+            if has_gaps && runtime.awaited != Awaited::All && runtime.link == Link::Socket {
                 let file = runtime.add_code_stream(self.spool, journal);
                 if let (Ok(file), Some(relay)) = (file, &mut runtime.relay) {
                     relay.ask(&Request::Rundown(file));
@@ -141,7 +157,9 @@ impl<'a> Runtimes<'a> {
             let listed = self.list_if_left_running(&mut runtime, replay, journal);
             connected.and(listed).and(runtime.close(replay, journal))
         };
-        followed.into_iter().map(finish).fold(Ok(()), Result::and)
+        let finished = followed.into_iter().map(finish).fold(Ok(()), Result::and);
+        self.hear_relays(journal);
+        finished
     }
 
     /// A runtime's own file gets its rundown only at exit, and only that names the precompiled code in its stacks.
@@ -203,12 +221,9 @@ impl<'a> Runtimes<'a> {
     }
 
     fn start_relay(&self, runtime: &mut Runtime, order: Order, journal: &mut Journal) {
-        let (process, fired) = (runtime.process, self.alarm.clone());
-        let hear = move |report| {
-            if let Report::Fired(trigger) = report {
-                let _ = fired.send((process, trigger));
-            }
-        };
+        let order = Order { own_file: runtime.own_file.clone(), force_rundown: self.force_rundown, ..order };
+        let (process, reporter) = (runtime.process, self.reporter.clone());
+        let hear = move |report| _ = reporter.send((process, report));
         match Relay::start(&order, &self.spool.path(), hear) {
             Ok(relay) => runtime.relay = Some(relay),
             Err(error) => journal

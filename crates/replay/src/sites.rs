@@ -30,8 +30,8 @@ pub(crate) struct AddressSpace {
     mappings: Arc<Mappings>,
     /// The end of each JIT-compiled method, by its start.
     methods: BTreeMap<u64, u64>,
-    /// If a runtime reports its methods, JIT memory outside them is glue.
-    pub(crate) awaited: Option<Awaited>,
+    /// Once a runtime has listed its methods, JIT memory outside them is glue.
+    awaited: Option<Awaited>,
     pub(crate) has_unexplained_code: bool,
     ran_generated_code: bool,
     files: FxHashMap<(Arc<str>, u64), Option<FileId>>,
@@ -61,6 +61,17 @@ impl AddressSpace {
         Arc::make_mut(&mut self.mappings).insert(mapping);
     }
 
+    pub(crate) fn awaited(&self) -> Option<Awaited> {
+        self.awaited
+    }
+
+    pub(crate) fn expect(&mut self, awaited: Awaited) {
+        // What was taken for an unknown method may now be known to be glue.
+        if self.awaited.replace(awaited).is_some_and(|before| before != awaited) {
+            self.forget_generated_sites(0..u64::MAX);
+        }
+    }
+
     pub(crate) fn add_method(&mut self, range: Range<u64>) {
         let overlapping = self.methods.range(..range.end).rev().take_while(|&(_, &end)| end > range.start);
         for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
@@ -68,6 +79,10 @@ impl AddressSpace {
         }
         self.methods.insert(range.start, range.end);
         self.sites.remove(&CodeAddress::Return(range.start));
+        self.forget_generated_sites(range);
+    }
+
+    fn forget_generated_sites(&mut self, range: Range<u64>) {
         for address in self.generated_sites.extract_if(range, |_| true) {
             self.sites.remove(&CodeAddress::Instruction(address));
             self.sites.remove(&CodeAddress::Return(address.saturating_add(1)));
@@ -222,7 +237,8 @@ impl Explorer<'_> {
         } else {
             self.space.has_unexplained_code |= !mapping.is_generated();
             frame.is_provisional = self.space.awaited.is_some() && mapping.is_generated();
-            if frame.is_provisional && !self.space.methods.is_empty() {
+            let knows_methods = self.space.awaited == Some(Awaited::New) && !self.space.methods.is_empty();
+            if frame.is_provisional && knows_methods {
                 Rule::stub(self.architecture, address)
             } else {
                 self.undescribed_rule(address)

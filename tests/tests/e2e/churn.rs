@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::native::shell;
 use perfbridge_testkit::{Missing, Running, program, repository, require, root};
-use perfbridge_tests::{Ended, Profile, Stack, collector, in_pid_namespace, run, sample_for};
+use perfbridge_tests::{
+    Ended, Profile, Stack, collector, in_pid_namespace, run, sample_for, wait_for_cpu_time,
+};
 use tempfile::TempDir;
 
 /// A folder with the programs `red` and `tan`, and the libraries `red.so` and `tan.so`.
@@ -105,8 +107,11 @@ fn a_storm_of_forks() {
 fn assemblies_that_are_unloaded() {
     require!(root());
     for major in versions() {
-        let running = Running::ready(&mut require!(App::build("Shop", major)).command(["unload"]));
-        let (profile, _) = sample_for(running.pid(), 1000, &[]);
+        let (app, folder) = (require!(App::build("Shop", major)), tempfile::tempdir().unwrap());
+        let mut command = collector(folder.path());
+        run(command.args(["collect", "a", "--"]).args([&app.host, &app.dll]).args(["unload", "2"]))
+            .expect_success();
+        let profile = Profile::read(folder.path().join("a.trace.zip"));
         let in_plugin = || profile.stacks.iter().filter(|stack| stack.has("!Plugin."));
         // A method may be gone before its prolog can be read.
         Profile::expect_share(in_plugin(), 80.0, Stack::is_whole);
@@ -115,5 +120,19 @@ fn assemblies_that_are_unloaded() {
                 && stack.has("Plugins.CallBlue") == stack.has("BluePlugin!Plugin.Blue")
         });
         assert!(profile.inclusive("jit!?") * 50.0 < profile.inclusive("!Plugin."), ".NET {major}");
+    }
+}
+
+/// About one rundown in a hundred would crash it.
+#[test]
+fn a_runtime_that_keeps_unloading_assemblies_is_not_asked_to_list_its_methods() {
+    require!(root());
+    for major in versions() {
+        let running = Running::ready(&mut require!(App::build("Shop", major)).command(["unload"]));
+        wait_for_cpu_time(running.pid(), 300);
+        let (profile, ended) = sample_for(running.pid(), 500, &[]);
+        ended.expect_said(&["keeps unloading assemblies", "--force-rundown"]);
+        assert_eq!(profile.inclusive("Shop!Shop.Program.Main"), 0.0, "only a rundown would name it");
+        assert!(profile.inclusive("RedPlugin!Plugin.Red") > 0.0 && profile.inclusive("[stub]") == 0.0);
     }
 }

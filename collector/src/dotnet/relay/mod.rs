@@ -9,6 +9,7 @@ mod ring;
 mod serve;
 mod session;
 mod sink;
+mod unloads;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
@@ -34,7 +35,10 @@ pub(crate) struct Order {
     pub(crate) code: Option<Listing>,
     /// They have a session of their own, so that a flood of them costs no method its name.
     pub(crate) events: Option<(Selection, Destination)>,
+    /// The copy of the file that the runtime writes itself, which tells of unloads in place of `code`.
+    pub(crate) own_file: Option<String>,
     pub(crate) enable_perf_map: bool,
+    pub(crate) force_rundown: bool,
 }
 
 /// A line of a relay's input.
@@ -50,6 +54,8 @@ pub(crate) enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     Fired(Fired),
+    /// The runtime is unloading assemblies, so its first rundown is left out.
+    Unlisted,
     /// This and the rest come with [`Destination::Lines`].
     Listening,
     Event(String),
@@ -59,7 +65,7 @@ pub(crate) enum Report {
 impl Order {
     /// For requests alone.
     pub(crate) fn new(pid: u32) -> Self {
-        Self { pid, code: None, events: None, enable_perf_map: false }
+        Self { pid, code: None, events: None, own_file: None, enable_perf_map: false, force_rundown: false }
     }
 }
 
@@ -88,8 +94,7 @@ impl Relay {
     ) -> io::Result<Self> {
         let mut command = crate::commands::own_command(COMMAND);
         command.arg(serde_json::to_string(order)?).current_dir(folder);
-        let reports = if order.events.is_some() { Stdio::piped() } else { Stdio::null() };
-        let mut child = command.stdout(reports).stderr(Stdio::piped()).spawn()?;
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let listener = child.stdout.take().map(|output| {
             let reports =
                 BufReader::new(output).lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());

@@ -1,18 +1,19 @@
 //! The relay's own process.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use perfbridge_clr::Subscription;
 
 use super::session::Session;
-use super::{Destination, Order, Request};
+use super::unloads::{self, Unloads};
+use super::{Destination, Order, Report, Request};
 use crate::dotnet::ipc::{Message, Tracing};
 use crate::dotnet::socket::{DiagnosticSocket, START_UP, TENDER_AGE};
 use crate::dotnet::{Provider, buffer_megabytes};
-use crate::machine::proc::{self, Status};
+use crate::machine::proc;
 
 /// The first session costs a runtime some CPU time, which is slow to come in a container at its limit.
 const REPLY_PATIENCE: Duration = Duration::from_secs(15);
@@ -31,7 +32,8 @@ pub(crate) fn serve(order: &str) -> Result<()> {
         let mut requests = io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
         requests.try_for_each(|request| sender.send(request))
     })?;
-    if let Err(error) = (Relay { order, requests, backlog: Vec::new() }).run() {
+    let unloads = Unloads::new(order.pid);
+    if let Err(error) = (Relay { order, requests, unloads, backlog: Vec::new() }).run() {
         let _ = writeln!(io::stderr(), "{error:#}");
     }
     Ok(())
@@ -42,19 +44,27 @@ struct Relay {
     /// It ends when the collector wants no more.
     requests: Receiver<Request>,
     backlog: Vec<Request>,
+    unloads: Unloads,
 }
 
 impl Relay {
     fn run(&mut self) -> Result<()> {
         const UNUSABLE: &str = "its diagnostics socket could not be used";
         let socket = self.wait_for_socket()?;
-        let code = self.order.code.as_ref().map(|listing| self.follow_code(&socket, &listing.live));
-        let mut code = code.transpose().context(UNUSABLE)?;
+        let live = self.order.code.as_ref().map(|listing| listing.live.clone());
+        let mut code = live.map(|file| self.follow_code(&socket, &file)).transpose().context(UNUSABLE)?;
+        self.order.own_file.iter().for_each(|file| self.unloads.follow(file));
+        if code.is_some() && !self.order.force_rundown && unloads::may_be_frequent(self.order.pid) {
+            let start = Instant::now();
+            self.wait_until(|| start.elapsed() >= unloads::WATCH);
+        }
+        let may_list = self.may_list();
         let events = self.order.events.as_ref().map(|(selection, destination)| {
             // Only a stream that is kept needs names.
             let is_kept = !matches!(destination, Destination::Lines);
             let stacks = is_kept && selection.needs_stacks();
-            let tracing = Tracing { rundown: is_kept, stacks, ..self.tracing(selection.merged()) };
+            let tracing =
+                Tracing { rundown: is_kept && may_list, stacks, ..self.tracing(selection.merged()) };
             Session::start(&socket, &tracing, destination, REPLY_PATIENCE)
         });
         let events = events.transpose().context(UNUSABLE)?;
@@ -63,30 +73,48 @@ impl Relay {
         if !self.wait_until(|| code.iter().chain(&events).all(Session::has_begun)) {
             bail!("its runtime had not started yet");
         }
-        let served = self.serve_requests(&socket, &mut code);
+        let served = self.serve_requests(&socket, &mut code, may_list);
         let stop =
             |session: Option<Session>, patience| session.map_or(Ok(()), |it| it.stop(&socket, patience));
         let stopped = stop(events, RUNDOWN_PATIENCE).and(stop(code, REPLY_PATIENCE));
         served.and(stopped.context("its events could not be read to their end"))
     }
 
-    fn serve_requests(&mut self, socket: &DiagnosticSocket, code: &mut Option<Session>) -> Result<()> {
-        self.order.code.iter().try_for_each(|listing| self.rundown(socket, &listing.rundown))?;
-        if self.order.enable_perf_map {
+    fn serve_requests(
+        &mut self,
+        socket: &DiagnosticSocket,
+        code: &mut Option<Session>,
+        may_list: bool,
+    ) -> Result<()> {
+        match &self.order.code {
+            Some(listing) if may_list => self.rundown(socket, &listing.rundown)?,
+            // A collector that has gone needs no report.
+            Some(_) => _ = Report::Unlisted.send(),
+            None => {}
+        }
+        // This lists every method too.
+        if self.order.enable_perf_map && may_list {
             // A runtime before .NET 8 refuses, and the events serve all the same.
             let _ = socket.ask(&Message::enable_perf_map(), REPLY_PATIENCE);
         }
-        for request in std::mem::take(&mut self.backlog).into_iter().chain(&self.requests) {
-            match request {
-                Request::Rundown(file) => self.rundown(socket, &file)?,
+        for request in std::mem::take(&mut self.backlog).into_iter().chain(self.requests.clone()) {
+            let file = match request {
+                Request::Rundown(file) => file,
                 Request::Renew(listing) => {
                     let old = code.replace(self.follow_code(socket, &listing.live)?);
                     old.map_or(Ok(()), |session| session.stop(socket, RUNDOWN_PATIENCE))?;
-                    self.rundown(socket, &listing.rundown)?;
+                    listing.rundown
                 }
+            };
+            if self.may_list() {
+                self.rundown(socket, &file)?;
             }
         }
         Ok(())
+    }
+
+    fn may_list(&mut self) -> bool {
+        self.order.force_rundown || !self.unloads.are_recent()
     }
 
     fn tracing(&self, providers: Vec<Provider>) -> Tracing {
@@ -96,7 +124,8 @@ impl Relay {
         Tracing { providers, buffer_megabytes, rundown: false, stacks: false }
     }
 
-    fn follow_code(&self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
+    fn follow_code(&mut self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
+        self.unloads.follow(file);
         let tracing = self.tracing(vec![Subscription::CODE.into()]);
         Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
     }
@@ -126,7 +155,8 @@ impl Relay {
                 _ => "",
             };
             // The socket is made first, so this is asked first.
-            let is_past_start_up = obstacle.is_empty() && (age > START_UP || has_finalizer_thread(pid));
+            let is_past_start_up =
+                obstacle.is_empty() && (age > START_UP || unloads::finalizer_thread(pid).is_some());
             socket = obstacle.is_empty().then(|| DiagnosticSocket::find(pid)).flatten();
             socket.is_some() || is_past_start_up
         });
@@ -147,11 +177,4 @@ impl Relay {
         }
         true
     }
-}
-
-fn has_finalizer_thread(pid: u32) -> bool {
-    proc::threads(pid)
-        .into_iter()
-        .filter_map(Status::of)
-        .any(|thread| thread.field("Name") == Some(".NET Finalizer"))
 }

@@ -145,7 +145,7 @@ impl Replay {
     /// waits for them.
     pub fn expect_methods(&mut self, process: ProcessId, awaited: Awaited) {
         if let Some(live) = self.live(process) {
-            live.space.awaited = Some(awaited);
+            live.space.expect(awaited);
         }
     }
 

@@ -14,6 +14,8 @@ pub enum Awaited {
     All,
     /// Only those that it has just compiled.
     New,
+    /// The same, but it will never list the older ones.
+    OnlyNew,
 }
 
 impl Awaited {
@@ -23,7 +25,7 @@ impl Awaited {
             // A young runtime is left alone at first, and is slow to answer while it is busy starting.
             Self::All => 3_000_000_000,
             // It flushes its events ten times a second.
-            Self::New => 350_000_000,
+            Self::New | Self::OnlyNew => 350_000_000,
         }
     }
 }
@@ -75,7 +77,7 @@ impl Replay {
         }
         let mut queue = std::mem::take(&mut self.queue);
         for queued in &mut queue {
-            let awaited = self.processes.get(&queued.task.pid).and_then(|process| process.space.awaited);
+            let awaited = self.processes.get(&queued.task.pid).and_then(|process| process.space.awaited());
             if let Some(may_wait) = may_wait(queued, awaited)
                 && let Some(raw) = queued.raw.take()
             {
@@ -138,7 +140,7 @@ impl Replay {
             return;
         }
         // Without the listing, a frameless method cannot be told from one that keeps the frame pointer.
-        let is_guess = process.space.awaited == Some(Awaited::All) && provisional.peek().is_some();
+        let is_guess = process.space.awaited() == Some(Awaited::All) && provisional.peek().is_some();
         provisional.filter(|_| !is_guess).for_each(|frame| process.space.settle(frame.raw));
 
         if let Some(address) = stack_top(&raw, ending)

@@ -1,0 +1,79 @@
+//! Tells whether a runtime is unloading assemblies, and so must not be asked for a rundown.
+//!
+//! A rundown that meets a half-unloaded assembly crashes .NET 8 and 10. Nothing outside the process can keep
+//! the two apart, so the most that can be done is to leave alone a process in which unloads are frequent.
+
+use std::fs::File;
+use std::time::Duration;
+
+use perfbridge_clr::ClrEvent;
+use perfbridge_clr::nettrace::Parser;
+
+use crate::clock::Clock;
+use crate::machine::proc;
+use crate::tail::Tail;
+
+/// How long a process that may be unloading is listened to first. Events are flushed every 100 ms.
+pub(super) const WATCH: Duration = Duration::from_millis(300);
+
+/// An unload longer ago than this holds no rundown back.
+const CALM: u64 = 5_000_000_000;
+
+/// The finalizer thread runs about this often while a runtime starts.
+const RUNS_AT_START: u64 = 10;
+
+/// Assemblies are unloaded on the finalizer thread. So if that has run less than once a second, few can have been.
+pub(super) fn may_be_frequent(pid: u32) -> bool {
+    let runs = finalizer_thread(pid).and_then(proc::runs).filter(|runs| runs.count > 0);
+    let age = proc::stat(pid).map(|stat| proc::age(&stat)).unwrap_or_default();
+    runs.is_none_or(|runs| runs.count > RUNS_AT_START + age.as_secs())
+}
+
+pub(super) fn finalizer_thread(pid: u32) -> Option<u32> {
+    let is_finalizer = |&tid: &u32| {
+        proc::Status::of(tid).is_some_and(|thread| thread.field("Name") == Some(".NET Finalizer"))
+    };
+    proc::threads(pid).into_iter().find(is_finalizer)
+}
+
+/// Follows a stream of one process's loader events.
+pub(super) struct Unloads {
+    stream: Option<(Tail, Parser)>,
+    clock_offset: i64,
+    /// On the stream's clock.
+    latest: Option<u64>,
+}
+
+impl Unloads {
+    pub(super) fn new(pid: u32) -> Self {
+        Self { stream: None, clock_offset: proc::monotonic_offset(pid), latest: None }
+    }
+
+    /// Goes on with the stream in `file`.
+    pub(super) fn follow(&mut self, file: &str) {
+        self.read();
+        self.stream = File::open(file).ok().map(|file| (Tail::new(file, None), Parser::default()));
+    }
+
+    pub(super) fn are_recent(&mut self) -> bool {
+        self.read();
+        let now = Clock::new().now().saturating_add_signed(self.clock_offset);
+        self.latest.is_some_and(|time| now.saturating_sub(time) < CALM)
+    }
+
+    fn read(&mut self) {
+        let Some((tail, parser)) = &mut self.stream else { return };
+        let mut state = Ok(());
+        // Without a copy to write, reading cannot fail.
+        let _ = tail.read(u64::MAX, |bytes| {
+            if state.is_ok() {
+                state = parser.feed(bytes, |event| {
+                    if matches!(event.clr(), Some(ClrEvent::ModuleUnload(_))) {
+                        self.latest = self.latest.max(Some(event.time));
+                    }
+                });
+            }
+        });
+        self.stream.take_if(|_| state.is_err());
+    }
+}
