@@ -225,15 +225,7 @@ impl Explorer<'_> {
         }
 
         let rule = if let Some(range) = self.space.method_at(address.for_lookup()) {
-            let prolog = self.read::<PROLOG_WINDOW>(range.start);
-            let is_innermost = matches!(address, CodeAddress::Instruction(_));
-            let ahead = if is_innermost { self.read::<CODE_WINDOW>(address.value()) } else { Vec::new() };
-            Rule::managed(
-                self.architecture,
-                &Method { range, prolog: &prolog, is_funclet: false },
-                address,
-                &ahead,
-            )
+            self.compiled_rule(range, address)
         } else {
             self.space.has_unexplained_code |= !mapping.is_generated();
             frame.is_provisional = self.space.awaited.is_some() && mapping.is_generated();
@@ -245,6 +237,26 @@ impl Explorer<'_> {
             }
         };
         Site { frame, rule, starts_threads: false }
+    }
+
+    /// The rule for `address` in the JIT-compiled method at `range`.
+    fn compiled_rule(&mut self, range: Range<u64>, address: CodeAddress) -> Rule {
+        // A read costs the same up to a few hundred bytes, and takes the target's mmap lock.
+        let start = self.read::<{ 8 * PROLOG_WINDOW }>(range.start);
+        let prolog = &start[..start.len().min(PROLOG_WINDOW)];
+        // It was unloaded, and its memory cleared, before its first sample was read.
+        if prolog.starts_with(&[0; 4]) {
+            return Rule::stub(self.architecture, address);
+        }
+        let ahead = match address {
+            CodeAddress::Instruction(ip) => {
+                let nearby =
+                    start.get((ip - range.start) as usize..).and_then(|rest| rest.get(..CODE_WINDOW));
+                nearby.map_or_else(|| self.read::<CODE_WINDOW>(ip), <[u8]>::to_vec)
+            }
+            CodeAddress::Return(_) => Vec::new(),
+        };
+        Rule::managed(self.architecture, &Method { range, prolog, is_funclet: false }, address, &ahead)
     }
 
     fn frame(&mut self, module: ModuleId, relative: u64, in_process: Option<CodeAddress>) -> SiteFrame {
