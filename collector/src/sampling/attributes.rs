@@ -105,10 +105,17 @@ fn with_stacks(config: u32, stack_size: u32, abilities: Abilities) -> Attributes
     attributes
 }
 
+/// A CPU's timer runs this much slower: 997 Hz for 1000. In step with the scheduler's tick, it would always or
+/// never meet a thread that runs briefly after one. A thread's timer counts only that thread's time.
+const DETUNING: f64 = 1.003;
+
 /// Samples CPU time, and reports what processes map, start and end; for thread time, also every switch.
-pub(super) fn cpu_clock(plan: Plan, stack_size: u32, abilities: Abilities) -> Attributes {
+pub(super) fn cpu_clock(plan: Plan, observed: Observed, stack_size: u32, abilities: Abilities) -> Attributes {
     let mut attributes = with_stacks(perf::PERF_COUNT_SW_CPU_CLOCK, stack_size, abilities);
-    attributes.sample_period = plan.period;
+    attributes.sample_period = match observed {
+        Observed::Thread(_) => plan.period,
+        Observed::Everyone | Observed::Cgroup(_) => (plan.period as f64 * DETUNING).round() as u64,
+    };
     attributes.set_exclude_idle(1);
     attributes.set_mmap(1);
     attributes.set_mmap2(1);

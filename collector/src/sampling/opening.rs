@@ -89,7 +89,7 @@ impl Sampler {
             PerfEvent::open(attributes, observed, cpu)
         };
         for (place, &(cpu, ref owner)) in self.ring_owners.iter().enumerate() {
-            let clock = (CPU_VIEW, attributes::cpu_clock(self.plan, stack_size, abilities));
+            let clock = (CPU_VIEW, attributes::cpu_clock(self.plan, observed, stack_size, abilities));
             let counted = self.counted.iter().map(|counted| counted.attributes(stack_size, abilities));
             let all = [clock].into_iter().chain((1 + u64::from(self.plan.thread_time)..).zip(counted));
             for (view, attributes) in all.filter(|_| opening != Opening::SwitchStacks) {

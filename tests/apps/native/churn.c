@@ -50,6 +50,15 @@ int main(int count, char **arguments) {
             if (child >= 8) wait(NULL);
         }
         while (wait(NULL) > 0) {}
+    } else if (strcmp(arguments[1], "beat") == 0) {
+        /* Works for a third of each millisecond, in step with the clock. */
+        struct timespec next;
+        for (int beat = 0; beat < 2000; beat++) {
+            clock_gettime(CLOCK_MONOTONIC, &next);
+            next.tv_nsec = next.tv_nsec / 1000000 * 1000000 + 999999;
+            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+            NAMED(spin_, COLOUR)(300);
+        }
     } else if (strcmp(arguments[1], "libraries") == 0) {
         for (int round = 0; round < 10; round++) {
             load_first(arguments[2]);

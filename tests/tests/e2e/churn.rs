@@ -103,6 +103,19 @@ fn a_storm_of_forks() {
     });
 }
 
+/// A CPU's timer of exactly 1 ms would meet all of its rounds, or none.
+#[test]
+fn a_program_in_step_with_the_clock_has_its_true_weight() {
+    let folder = require!(builds());
+    let script = r#"
+        "$0" collect a 2>said & collector=$!
+        until grep -q Sampling said; do sleep 0.05; done
+        ./red beat; kill -TERM $collector; wait $collector"#;
+    run(&mut require!(in_pid_namespace(folder.path(), script))).expect_success();
+    let time = Profile::read(folder.path().join("a.trace.zip")).inclusive("red!spin_red");
+    assert!((480.0..800.0).contains(&time), "{time} ms, not 600");
+}
+
 #[test]
 fn assemblies_that_are_unloaded() {
     require!(root());

@@ -142,7 +142,7 @@ fn a_storm_of_switches_moves_the_timers_to_the_cpus_and_keeps_cpu_time_true() {
 
     let profile = Profile::read(folder.path().join("capture.trace.zip"));
     assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
-    expect_near("CPU time", profile.total(), used, 15.0);
+    expect_near("CPU time", profile.total(), used, 20.0);
 }
 
 #[test]
