@@ -18,4 +18,5 @@ PERF_BUILDID_DIR=$(mktemp --directory)
 trap 'rm -rf "$PERF_BUILDID_DIR"' EXIT
 PERFBRIDGE_DIST=$(dirname "${COLLECTOR:-$ROOT/dist/collector}")
 export PERF_BUILDID_DIR PERFBRIDGE_DIST
-"$TARGET/debug/bench-collector" "$@"
+# The collector may move its events to the CPUs, and is then to see no other process.
+unshare --pid --mount-proc --kill-child sh -c '"$@"' sh "$TARGET/debug/bench-collector" "$@"

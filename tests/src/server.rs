@@ -28,13 +28,18 @@ impl Server {
     }
 
     /// Keeps it busy for `seconds`, expects every request to be served, and returns its account of that time.
+    ///
+    /// wrk runs up to a tenth of a second longer than it is told to, so the account has its rate as `QuickRound`.
     pub fn load(&mut self, seconds: u32) -> Clocks {
         self.clocks();
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads=1", "--connections=16", "--timeout=60s", "--header=Accept-Encoding: gzip"]);
         let report = run(wrk.arg(format!("--duration={seconds}s")).arg(&self.url)).expect_success().stdout;
         assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
-        self.clocks()
+        let rate = report.split_once("Requests/sec:").and_then(|(_, rest)| rest.split_whitespace().next());
+        let mut clocks = self.clocks();
+        clocks.0.insert("QuickRound".to_owned(), 1000.0 / rate.unwrap().parse::<f64>().unwrap());
+        clocks
     }
 
     fn clocks(&mut self) -> Clocks {

@@ -82,16 +82,22 @@ fn perf_maps_and_jitdumps_name_jit_frames_without_a_socket() {
         [(8, map, "1"), (8, jitdump, "1"), (8, jitdump, "0"), (10, map, "0"), (10, map, "1")]
     {
         let folder = tempfile::tempdir().unwrap();
-        let mut command = require!(App::build("Shop", major)).command(["deep"]);
+        let mut command = require!(App::build("Shop", major)).command(["shapes"]);
         command.env("DOTNET_EnableDiagnostics_IPC", "0").env("DOTNET_PerfMapEnabled", kind);
         command
             .env("DOTNET_EnableWriteXorExecute", write_xor_execute)
             .env("DOTNET_PerfMapJitDumpPath", folder.path());
         let running = Running::ready(&mut command);
-        let (profile, _) = sample_for(running.pid(), 400, &[]);
+        let (profile, _) = sample_for(running.pid(), 600, &[]);
         let case = format!(".NET {major}, PerfMapEnabled={kind}, W^X={write_xor_execute}");
         expect_named(&profile, &case);
-        Profile::expect_share(profile.main_thread(), 90.0, |stack| stack.has("Shop!Shop.Shares.Spin(int32)"));
+        Profile::expect_share(profile.main_thread(), 90.0, |stack| stack.has("Shop!Shop.Shapes.Round()"));
+        // These have no frame pointer, so their callers are found only by reading their prologs.
+        let tiny =
+            profile.main_thread().filter(|stack| stack.has("Shapes.Middle") || stack.has("Shapes.Inner"));
+        Profile::expect_share(tiny, 99.0, |stack| {
+            stack.has_chain(&["Shapes.TinyCalls", "Shapes.Outer", "Shapes.Middle"])
+        });
     }
 }
 

@@ -149,6 +149,11 @@ impl Replay {
         }
     }
 
+    /// Whether [`expect_methods`](Self::expect_methods) was called for the process.
+    pub fn expects_methods(&mut self, process: ProcessId) -> bool {
+        self.live(process).is_some_and(|live| live.space.awaited().is_some())
+    }
+
     /// A managed method was compiled to `range`. Its prolog tells how to leave its frames.
     pub fn add_method(&mut self, process: ProcessId, range: Range<u64>) {
         if let Some(live) = self.live(process).filter(|_| !range.is_empty()) {

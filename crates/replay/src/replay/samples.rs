@@ -30,7 +30,7 @@ impl Awaited {
     }
 }
 
-/// The most stack memory that waiting samples may hold.
+/// The most memory that waiting samples may hold.
 const MAX_WAITING_BYTES: usize = 6 << 20;
 
 /// The rule of a thread's first frame may read this far above it.
@@ -81,7 +81,7 @@ impl Replay {
             if let Some(may_wait) = may_wait(queued, awaited)
                 && let Some(raw) = queued.raw.take()
             {
-                self.waiting_bytes -= raw.stack.len();
+                self.waiting_bytes -= size(&raw);
                 self.walk(queued, raw, may_wait, machine);
             }
         }
@@ -130,12 +130,12 @@ impl Replay {
         let ending = self.walker.walk(&stack, &mut explorer, &mut self.scratch);
 
         let mut provisional = self.scratch.iter().filter(|frame| frame.is_provisional).peekable();
-        if provisional.peek().is_some() && may_wait && !raw.stack.is_empty() {
+        if provisional.peek().is_some() && may_wait {
             if let Ending::Root(depth) = ending {
                 raw.stack.truncate(usize::try_from(depth.saturating_add(ROOT_MARGIN)).unwrap_or(usize::MAX));
                 raw.stack.shrink_to_fit();
             }
-            self.waiting_bytes += raw.stack.len();
+            self.waiting_bytes += size(&raw);
             queued.raw = Some(raw);
             return;
         }
@@ -203,6 +203,10 @@ impl Replay {
         let address = self.settings.kernel_text.map_or(0, |text| address.wrapping_sub(text));
         self.trace.frames.intern(Frame::Address { module, address }).into()
     }
+}
+
+fn size(raw: &RawSample) -> usize {
+    size_of::<RawSample>() + raw.stack.len() + size_of_val(&raw.user_chain[..])
 }
 
 fn stack_top(raw: &RawSample, ending: Ending) -> Option<u64> {

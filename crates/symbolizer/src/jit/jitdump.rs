@@ -18,27 +18,49 @@ const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 
 /// Passes on each body that a jitdump loads or moves. One that is cut off gives the records that are whole.
-pub fn read_jitdump(reader: impl Read, mut each: impl FnMut(Entry)) -> Result<(), Error> {
-    let mut reader = BufReader::with_capacity(64 << 10, reader);
-    let mut buffer = Vec::new();
-    read_part(&mut reader, HEADER_SIZE, &mut buffer)?;
-    let (size, flags) = header(Bytes(&buffer)).ok_or(Error::NotA("a jitdump"))?;
-    read_part(&mut reader, size.saturating_sub(HEADER_SIZE), &mut buffer)?;
+pub fn read_jitdump(reader: impl Read, each: impl FnMut(Entry)) -> Result<(), Error> {
+    GrowingJitDump::default().read(reader, each)
+}
 
-    // A move gives only the index of its body.
-    let mut names = FxHashMap::default();
-    while read_part(&mut reader, RECORD_HEADER_SIZE, &mut buffer)? {
-        let mut fields = Bytes(&buffer);
-        let (kind, size, time) = (fields.u32(), fields.u32(), fields.u64());
-        let Some(size) = size.and_then(|size| size.checked_sub(RECORD_HEADER_SIZE)) else { break };
-        if !read_part(&mut reader, size, &mut buffer)? {
-            break;
-        }
-        if let Some(entry) = kind.and_then(|kind| record(kind, Bytes(&buffer), &mut names)) {
-            each(Entry { time: time.filter(|_| flags & ARCH_TIMESTAMP == 0), ..entry });
-        }
+/// Reads a jitdump while it is being written.
+#[derive(Default)]
+pub struct GrowingJitDump {
+    offset: u64,
+    flags: u64,
+    /// A move gives only the index of its body.
+    names: FxHashMap<u64, String>,
+}
+
+impl GrowingJitDump {
+    /// Where the first record starts that has not been passed on.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
-    Ok(())
+
+    /// [`read_jitdump`], for a `reader` that starts at the [`offset`](Self::offset).
+    pub fn read(&mut self, reader: impl Read, mut each: impl FnMut(Entry)) -> Result<(), Error> {
+        let mut reader = BufReader::with_capacity(64 << 10, reader);
+        let mut buffer = Vec::new();
+        if self.offset == 0 {
+            read_part(&mut reader, HEADER_SIZE, &mut buffer)?;
+            let (size, flags) = header(Bytes(&buffer)).ok_or(Error::NotA("a jitdump"))?;
+            read_part(&mut reader, size.saturating_sub(HEADER_SIZE), &mut buffer)?;
+            (self.offset, self.flags) = (size.max(HEADER_SIZE).into(), flags);
+        }
+        while read_part(&mut reader, RECORD_HEADER_SIZE, &mut buffer)? {
+            let mut fields = Bytes(&buffer);
+            let (kind, size, time) = (fields.u32(), fields.u32(), fields.u64());
+            let Some(size) = size.and_then(|size| size.checked_sub(RECORD_HEADER_SIZE)) else { break };
+            if !read_part(&mut reader, size, &mut buffer)? {
+                break;
+            }
+            self.offset += u64::from(RECORD_HEADER_SIZE + size);
+            if let Some(entry) = kind.and_then(|kind| record(kind, Bytes(&buffer), &mut self.names)) {
+                each(Entry { time: time.filter(|_| self.flags & ARCH_TIMESTAMP == 0), ..entry });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Consumes `size` bytes and keeps the first of them. Returns whether there were so many.

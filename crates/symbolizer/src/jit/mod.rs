@@ -6,7 +6,7 @@ mod mapped_code;
 mod name;
 mod perf_map;
 
-pub use self::jitdump::read_jitdump;
+pub use self::jitdump::{GrowingJitDump, read_jitdump};
 pub use self::mapped_code::{MappedCode, MappedModules};
 pub use self::name::{ParsedName, forget_type_addresses, parse_name};
 pub use self::perf_map::read_perf_map;

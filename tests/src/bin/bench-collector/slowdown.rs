@@ -11,7 +11,7 @@ const SECONDS: u32 = 1;
 pub(crate) fn measure(kind: Kind) {
     let pairs = setting("BENCH_PAIRS", 40);
     let mut workload = Workload::start(kind, &[]);
-    let time_for_a_round = |clocks: Clocks| clocks.0.get("QuickRound").copied().unwrap_or(1.0 / clocks.1);
+    let time_for_a_round = |clocks: Clocks| clocks.0["QuickRound"];
     let pair = |index: u32| {
         // The order alternates, so that a machine that drifts favours neither.
         let before = index.is_multiple_of(2).then(|| workload.work(SECONDS));

@@ -1,19 +1,18 @@
 //! Copies perf maps and jitdumps into the spool as they grow, since they may vanish with their container.
 
+mod methods;
+mod wanted;
+
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use perfbridge_replay::{Mapping, Replay};
-use perfbridge_symbolizer::jit::{parse_name, read_perf_map};
-use perfbridge_trace::{ProcessId, Trace};
+use perfbridge_trace::ProcessId;
 
+use self::methods::Methods;
+use self::wanted::WantedMap;
 use crate::cli::Size;
-use crate::machine::LiveMachine;
-use crate::machine::proc::{self, Status};
-use crate::machine::root::Root;
+use crate::machine::{LiveMachine, proc};
 use crate::spool::{self, Entry, Journal, Spool, Stream, StreamKind};
 use crate::tail::Tail;
 
@@ -22,9 +21,6 @@ const MAX_SIZE: u64 = 512 << 20;
 
 /// How much of one file is copied before samples get their turn again.
 const BYTES_PER_POLL: u64 = 8 << 20;
-
-/// Only a line's start matters to the unwinder.
-const MAX_OPEN_LINE: usize = 4096;
 
 pub(crate) struct GeneratedCode<'a> {
     spool: &'a Spool,
@@ -38,23 +34,13 @@ struct Followed {
     clock_offset: i64,
     state: State,
     copied: u64,
-    /// The start of a perf map's line whose end has not been written.
-    open_line: Vec<u8>,
 }
 
 enum State {
     Sought(WantedMap),
     Found(File),
-    Copying(Tail),
+    Copying(Tail, Methods),
     Done,
-}
-
-/// What a process's perf map must be like, so that one left by another process of its pid is not taken for it.
-struct WantedMap {
-    root: Arc<Root>,
-    paths: Vec<String>,
-    owner: Option<u32>,
-    not_before: SystemTime,
 }
 
 impl<'a> GeneratedCode<'a> {
@@ -69,34 +55,9 @@ impl<'a> GeneratedCode<'a> {
         else {
             return;
         };
-        let facts = &replay.trace.processes[process];
-        // A process that has gone already began during the capture.
-        let start_in_capture = || {
-            let start = replay.trace.captures[Trace::only_capture()]
-                .started_at?
-                .checked_add_unsigned(facts.start?)?;
-            Some(
-                SystemTime::UNIX_EPOCH + Duration::from_nanos(start.try_into().ok()?)
-                    - Duration::from_millis(20),
-            )
-        };
-        let Some(not_before) = start_in_capture().or_else(|| proc::started_at(&proc::stat(pid)?)) else {
-            return;
-        };
-        let folders = [
-            proc::dotnet_setting(pid, "PerfMapJitDumpPath"),
-            Some("/tmp".to_owned()),
-            proc::variable(pid, "TMPDIR"),
-        ];
-        let name = format!("perf-{}.map", facts.inner_pid.unwrap_or(pid));
-        let paths = folders.into_iter().flatten().map(|folder| format!("{folder}/{name}")).collect();
-        let owner = Status::of(pid).and_then(|status| status.uid());
-        self.follow(
-            pid,
-            process,
-            StreamKind::PerfMap,
-            State::Sought(WantedMap { root, paths, owner, not_before }),
-        );
+        if let Some(wanted) = WantedMap::of(pid, process, &replay.trace, root) {
+            self.follow(pid, process, StreamKind::PerfMap, State::Sought(wanted));
+        }
     }
 
     /// The process has mapped its jitdump, which is how runtimes announce one.
@@ -122,7 +83,6 @@ impl<'a> GeneratedCode<'a> {
             clock_offset: proc::monotonic_offset(pid),
             state,
             copied: 0,
-            open_line: Vec::new(),
         });
     }
 
@@ -145,8 +105,12 @@ impl<'a> GeneratedCode<'a> {
                     self.files_made += 1;
                     let file = spool::file_of(process, &format!("{}.code", self.files_made));
                     let copy = self.spool.create_file(&file)?;
+                    let methods = match kind {
+                        StreamKind::PerfMap => Methods::PerfMap(Vec::new()),
+                        _ => Methods::JitDump(Default::default(), self.spool.open_file(&file)?),
+                    };
                     journal.add(&Entry::Stream(Stream { process, file, kind, clock_offset }));
-                    State::Copying(Tail::new(source, Some(copy)))
+                    State::Copying(Tail::new(source, Some(copy)), methods)
                 }
                 other => other,
             };
@@ -163,7 +127,7 @@ impl<'a> GeneratedCode<'a> {
 
 impl Followed {
     fn copy(&mut self, budget: u64, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
-        let State::Copying(tail) = &mut self.state else { return Ok(()) };
+        let State::Copying(tail, methods) = &mut self.state else { return Ok(()) };
         if tail.source_size().max(self.copied) > MAX_SIZE {
             let reason = format!("its perf map or jitdump is larger than the limit of {}", Size(MAX_SIZE));
             journal.add(&Entry::Unheard(self.process, reason));
@@ -173,38 +137,7 @@ impl Followed {
         if self.kind == StreamKind::PerfMap {
             tail.restart_if_rewritten()?;
         }
-        self.copied += tail.read(budget, |bytes| {
-            if self.kind == StreamKind::PerfMap {
-                self.open_line.extend_from_slice(bytes);
-                add_methods(&mut self.open_line, self.process, replay);
-            }
-        })?;
+        self.copied += tail.read(budget, |bytes| methods.take(bytes, self.process, replay))?;
         Ok(())
-    }
-}
-
-/// Takes the whole lines of `text`, and tells the unwinder where .NET methods start, as events would.
-fn add_methods(text: &mut Vec<u8>, process: ProcessId, replay: &mut Replay) {
-    let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-    // Reading from memory cannot fail.
-    let _ = read_perf_map(&text[..whole], |entry| {
-        let name = parse_name(&entry.name);
-        if name.is_managed && !name.is_stub {
-            replay.add_method(process, entry.start..entry.start.saturating_add(entry.size));
-        }
-    });
-    text.drain(..whole);
-    text.truncate(MAX_OPEN_LINE);
-}
-
-impl WantedMap {
-    fn find(&self) -> Option<File> {
-        self.paths.iter().filter_map(|path| self.root.open(path).ok()).find(|file| {
-            file.metadata().is_ok_and(|facts| {
-                // A server may have written it as root before it became another user.
-                let is_its_own = facts.uid() == 0 || self.owner.is_none_or(|owner| owner == facts.uid());
-                is_its_own && facts.modified().is_ok_and(|modified| modified >= self.not_before)
-            })
-        })
     }
 }

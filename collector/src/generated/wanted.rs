@@ -1,0 +1,54 @@
+//! Finds a process's perf map.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use perfbridge_trace::{ProcessId, Trace};
+
+use crate::machine::proc::{self, Status};
+use crate::machine::root::Root;
+
+/// What a process's perf map must be like, so that one left by another process of its pid is not taken for it.
+pub(super) struct WantedMap {
+    root: Arc<Root>,
+    paths: Vec<String>,
+    owner: Option<u32>,
+    not_before: SystemTime,
+}
+
+impl WantedMap {
+    pub(super) fn of(pid: u32, process: ProcessId, trace: &Trace, root: Arc<Root>) -> Option<Self> {
+        let facts = &trace.processes[process];
+        // A process that has gone already began during the capture.
+        let start_in_capture = || {
+            let start =
+                trace.captures[Trace::only_capture()].started_at?.checked_add_unsigned(facts.start?)?;
+            Some(
+                SystemTime::UNIX_EPOCH + Duration::from_nanos(start.try_into().ok()?)
+                    - Duration::from_millis(20),
+            )
+        };
+        let not_before = start_in_capture().or_else(|| proc::started_at(&proc::stat(pid)?))?;
+        let folders = [
+            proc::dotnet_setting(pid, "PerfMapJitDumpPath"),
+            Some("/tmp".to_owned()),
+            proc::variable(pid, "TMPDIR"),
+        ];
+        let name = format!("perf-{}.map", facts.inner_pid.unwrap_or(pid));
+        let paths = folders.into_iter().flatten().map(|folder| format!("{folder}/{name}")).collect();
+        let owner = Status::of(pid).and_then(|status| status.uid());
+        Some(Self { root, paths, owner, not_before })
+    }
+
+    pub(super) fn find(&self) -> Option<File> {
+        self.paths.iter().filter_map(|path| self.root.open(path).ok()).find(|file| {
+            file.metadata().is_ok_and(|facts| {
+                // A server may have written it as root before it became another user.
+                let is_its_own = facts.uid() == 0 || self.owner.is_none_or(|owner| owner == facts.uid());
+                is_its_own && facts.modified().is_ok_and(|modified| modified >= self.not_before)
+            })
+        })
+    }
+}
