@@ -45,18 +45,16 @@ impl Scene {
         );
     }
 
+    fn sample(&mut self, time: u64, place: &str) -> Walked {
+        let (thread, frames) = (ThreadId::from_index(0), vec![self.replay.trace.label(place).into()]);
+        Walked { time, event: 0, period: None, thread, cpu: None, frames }
+    }
+
     /// A wait from `start` to `end`, sampled in `place` if there is one.
     fn wait(&mut self, start: u64, end: u64, place: Option<&str>) {
         if let Some(place) = place {
-            let (thread, frames) = (ThreadId::from_index(0), vec![self.replay.trace.label(place).into()]);
-            self.threads.add_leaving(Walked {
-                time: start,
-                event: 0,
-                period: None,
-                thread,
-                cpu: None,
-                frames,
-            });
+            let sample = self.sample(start, place);
+            self.threads.add_leaving(sample);
         }
         self.record(start, RecordKind::Switch(Switch::Blocked));
         self.record(end, RecordKind::Switch(Switch::In));
@@ -148,4 +146,22 @@ fn a_thread_has_no_time_after_its_exit() {
     scene.record(20 * MS, RecordKind::Exit(TASK));
     scene.record(21 * MS, RecordKind::Switch(Switch::Blocked));
     scene.expect(1000 * MS, &[("CPU_TIME", 15), ("READIED_TIME", 5)]);
+}
+
+#[test]
+fn an_unsampled_wait_for_a_cpu_goes_to_where_the_thread_ran() {
+    let mut scene = Scene::new();
+    scene.record(0, RecordKind::Switch(Switch::In));
+    let sample = scene.sample(10 * MS, "compute");
+    scene.threads.add_running(&sample);
+    scene.record(20 * MS, RecordKind::Switch(Switch::Preempted));
+    scene.record(60 * MS, RecordKind::Switch(Switch::In));
+    let sample = scene.sample(70 * MS, "later");
+    scene.threads.add_leaving(sample);
+    scene.record(70 * MS, RecordKind::Switch(Switch::Preempted));
+    scene.record(100 * MS, RecordKind::Switch(Switch::In));
+    scene.expect(
+        100 * MS,
+        &[("compute;CPU_TIME", 30), ("compute;READIED_TIME", 40), ("later;READIED_TIME", 30)],
+    );
 }

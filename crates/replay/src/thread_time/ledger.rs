@@ -29,9 +29,14 @@ pub(super) struct Class(State, u32);
 impl Class {
     pub(super) const RUNNING: Self = Self(State::Running, 0);
 
+    /// Waits for a CPU of a quarter of a millisecond or more. Other threads decide how long they last, and they
+    /// begin wherever this one runs, so its CPU samples stand for them.
+    pub(super) const DISPLACED: Self = Self(State::Readied, 3);
+
     /// Waits of up to 16 µs are one class, and each next one reaches four times as far.
     pub(super) fn of_wait(state: State, length: u64) -> Self {
-        Self(state, (length >> 12).checked_ilog(4).unwrap_or(0))
+        let size = (length >> 12).checked_ilog(4).unwrap_or(0);
+        Self(state, if state == State::Readied { size.min(Self::DISPLACED.1) } else { size })
     }
 }
 

@@ -58,6 +58,7 @@ impl Timeline {
     pub(super) fn sampled(&mut self, time: u64, stack: Vec<RawFrame>, output: &mut Output) {
         self.was_running();
         self.begin(Stretch::new(time, Some(State::Running)), output);
+        self.ledger.restack(Class::DISPLACED, time, stack.clone(), output);
         self.ledger.restack(Class::RUNNING, time, stack, output);
     }
 
