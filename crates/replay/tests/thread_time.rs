@@ -165,3 +165,14 @@ fn an_unsampled_wait_for_a_cpu_goes_to_where_the_thread_ran() {
         &[("compute;CPU_TIME", 30), ("compute;READIED_TIME", 40), ("later;READIED_TIME", 30)],
     );
 }
+
+#[test]
+fn a_wait_from_before_a_storm_stands_for_none_in_it() {
+    let mut scene = Scene::new();
+    let places = [Some("load"), Some("start"), None, None, Some("storm"), None];
+    for (start, place) in (10..).step_by(10).zip(places) {
+        scene.wait(start * MS, (start + 2) * MS, place);
+    }
+    let blocked = [("load;BLOCKED_TIME", 2), ("start;BLOCKED_TIME", 2), ("storm;BLOCKED_TIME", 8)];
+    scene.expect(100 * MS, &[&blocked[..], &[("CPU_TIME", 88)]].concat());
+}

@@ -62,6 +62,8 @@ impl Output {
 struct Account {
     class: Class,
     stack: Option<Vec<RawFrame>>,
+    /// It was taken while every wait had a stack, so it stands for no other.
+    is_exact: bool,
     /// When it got its stack, or was opened without one.
     since: u64,
     /// The ledger's count of stretches then.
@@ -72,6 +74,15 @@ struct Account {
 }
 
 impl Account {
+    fn new(class: Class, time: u64, stretches: u64) -> Self {
+        Self { class, stack: None, is_exact: false, since: time, stretches, owed: 0, owed_from: time }
+    }
+
+    fn has_moved_on(&self, now: u64, stretches: u64) -> bool {
+        let is_old = now.saturating_sub(self.since) > MOVED_ON.0 && stretches - self.stretches > MOVED_ON.1;
+        is_old && self.stack.is_some()
+    }
+
     fn settle(&mut self, thread: ThreadId, output: &mut Output) {
         let stack = self.stack.as_deref().unwrap_or_default();
         output.add(thread, self.class.0, self.owed_from, std::mem::take(&mut self.owed), stack);
@@ -82,11 +93,12 @@ pub(super) struct Ledger {
     pub(super) thread: ThreadId,
     accounts: Vec<Account>,
     stretches: u64,
+    last_wait_had_stack: bool,
 }
 
 impl Ledger {
     pub(super) fn new(thread: ThreadId) -> Self {
-        Self { thread, accounts: Vec::new(), stretches: 0 }
+        Self { thread, accounts: Vec::new(), stretches: 0, last_wait_had_stack: false }
     }
 
     pub(super) fn charge(&mut self, class: Class, time: u64, length: u64) {
@@ -98,6 +110,29 @@ impl Ledger {
         account.owed += length;
     }
 
+    /// Charges a wait that began at a switch, which had `stack` if it was sampled.
+    pub(super) fn charge_wait(
+        &mut self,
+        class: Class,
+        (time, length): (u64, u64),
+        stack: Option<Vec<RawFrame>>,
+        output: &mut Output,
+    ) {
+        let Self { thread, stretches, .. } = *self;
+        let is_exact = std::mem::replace(&mut self.last_wait_had_stack, stack.is_some());
+        if let Some(stack) = stack {
+            self.restack(class, time, stack, output);
+            self.account(class, time).is_exact = is_exact;
+        } else {
+            let account = self.account(class, time);
+            if account.is_exact || account.has_moved_on(time, stretches) {
+                account.settle(thread, output);
+                *account = Account::new(class, time, stretches);
+            }
+        }
+        self.charge(class, time, length);
+    }
+
     /// `stack` takes what is charged from now on, and what had no stack so far.
     pub(super) fn restack(&mut self, class: Class, time: u64, stack: Vec<RawFrame>, output: &mut Output) {
         let Self { thread, stretches, .. } = *self;
@@ -106,16 +141,14 @@ impl Ledger {
             account.settle(thread, output);
         }
         // JIT code is named by its span's time, which so must not be earlier than the stack.
-        let owed = account.owed;
-        *account = Account { class, stack: Some(stack), since: time, stretches, owed, owed_from: time };
+        *account = Account { stack: Some(stack), owed: account.owed, ..Account::new(class, time, stretches) };
     }
 
     /// Hands on the time that has a stack, and that which has waited too long for one by `now`.
     pub(super) fn settle(&mut self, now: u64, output: &mut Output) {
         self.accounts.retain_mut(|account| {
-            let age = now.saturating_sub(account.since);
-            let has_moved_on = age > MOVED_ON.0 && self.stretches - account.stretches > MOVED_ON.1;
-            let is_fresh = age < MEMORY && !(has_moved_on && account.stack.is_some());
+            let is_fresh =
+                now.saturating_sub(account.since) < MEMORY && !account.has_moved_on(now, self.stretches);
             if account.stack.is_some() || !is_fresh {
                 account.settle(self.thread, output);
             }
@@ -125,9 +158,7 @@ impl Ledger {
 
     fn account(&mut self, class: Class, time: u64) -> &mut Account {
         let place = self.accounts.iter().position(|account| account.class == class).unwrap_or_else(|| {
-            let Self { stretches, .. } = *self;
-            let account = Account { class, stack: None, since: time, stretches, owed: 0, owed_from: time };
-            self.accounts.push(account);
+            self.accounts.push(Account::new(class, time, self.stretches));
             self.accounts.len() - 1
         });
         &mut self.accounts[place]

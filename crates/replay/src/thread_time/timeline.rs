@@ -165,9 +165,6 @@ impl Timeline {
             return output.add(self.ledger.thread, state, from, length, stack.as_deref().unwrap_or_default());
         }
         let class = Class::of_wait(state, until.saturating_sub(began));
-        if let Some(stack) = stack {
-            self.ledger.restack(class, from, stack.clone(), output);
-        }
-        self.ledger.charge(class, from, length);
+        self.ledger.charge_wait(class, (from, length), stack.clone(), output);
     }
 }
