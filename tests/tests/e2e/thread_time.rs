@@ -13,7 +13,7 @@ fn thread_time(archive: impl AsRef<Path>) -> Profile {
     Profile::read_view(archive, &ViewKind::ThreadTime)
 }
 
-fn on_one_cpu(arguments: [&str; 2]) -> Result<Command, Missing> {
+pub(crate) fn on_one_cpu(arguments: [&str; 2]) -> Result<Command, Missing> {
     let app = App::build("Waits", 10)?;
     let mut command = Command::new(program("taskset")?);
     command.args(["--cpu-list", "0"]).args([&app.host, &app.dll]).args(arguments);
@@ -28,7 +28,7 @@ pub(crate) fn time_in(profile: &Profile, method: &str, leaves: &[&str]) -> f64 {
 }
 
 #[track_caller]
-fn expect_near(what: &str, seen: f64, expected: f64, percent: f64) {
+pub(crate) fn expect_near(what: &str, seen: f64, expected: f64, percent: f64) {
     assert!((seen / expected - 1.0).abs() * 100.0 <= percent, "{what}: {seen:.1} ms, not {expected:.1} ms");
 }
 
@@ -127,33 +127,24 @@ fn waiting_for_a_cpu_is_what_the_scheduler_says() {
     assert!(time_in(&profile, "Places.Compute(", &["BLOCKED_TIME"]) < clocks["Queued"] * 0.05);
 }
 
-/// The collector may move to events on each CPU, and must then leave out the other processes in its sight.
-const BESIDE_A_BYSTANDER: &str = r#"yes >/dev/null & "$0" collect capture "$@""#;
-
-#[test]
-fn a_storm_of_switches_moves_the_timers_to_the_cpus_and_keeps_cpu_time_true() {
-    let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
-    let mut command = require!(in_pid_namespace(folder.path(), BESIDE_A_BYSTANDER));
-    command.args(["--frequency", "500", "--", "bash", "-c", r#"TIMEFORMAT="%U %S"; time "$@""#, "bash"]);
-    let ended = run(command.arg(storm.get_program()).args(storm.get_args())).expect_success();
-    ended.expect_said(&["switched threads so often", "from threads to CPUs"]);
-    let seconds = |line: &str| line.split(' ').map(|number| number.parse::<f64>().ok()).sum::<Option<f64>>();
-    let used = ended.stderr.lines().find_map(seconds).unwrap() * 1000.0;
-
-    let profile = Profile::read(folder.path().join("capture.trace.zip"));
-    assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
-    expect_near("CPU time", profile.total(), used, 20.0);
-}
-
+/// The collector may move to events on each CPU, so it gets a pid namespace, and in it a busy bystander.
 #[test]
 fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
     require!(root());
     // The lower frequency leaves most switches without a stack even where other load slows the storm.
     for frequency in ["1000", "100"] {
         let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
-        let mut command = require!(in_pid_namespace(folder.path(), BESIDE_A_BYSTANDER));
-        command.args(["--thread-time", "--frequency", frequency, "--"]);
-        let ended = run(command.arg(storm.get_program()).args(storm.get_args())).expect_success();
+        let script = r#"
+            yes >/dev/null &
+            mkfifo gate; "$@" --gated <gate >report & app=$!; exec 3>gate
+            until grep -qs ready report; do sleep 0.05; done
+            "$0" collect capture --thread-time --frequency $FREQUENCY --pid $app 2>said & collector=$!
+            until grep -qs Sampling said; do sleep 0.05; done
+            echo >&3; until grep -q rounds report; do sleep 0.2; done
+            kill -TERM $collector; wait $collector && cat report && cat said >&2"#;
+        let mut command = require!(in_pid_namespace(folder.path(), script));
+        command.env("FREQUENCY", frequency).arg(storm.get_program()).args(storm.get_args());
+        let ended = run(&mut command).expect_success();
         let clocks = Clocks::parse(ended.stdout.lines().last().unwrap()).0;
         let archive = folder.path().join("capture.trace.zip");
 
@@ -161,8 +152,10 @@ fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
         expect_whole_lives(&profile);
         assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
         let start = profile.stacks.iter().find(|stack| stack.has("Program.Run(")).unwrap().time;
+        let end = profile.stacks.iter().rfind(|stack| stack.has("Storm.Nap(")).unwrap().time;
         let timed = |is_wanted: fn(&Stack) -> bool| -> f64 {
-            let stacks = profile.main_thread().filter(|stack| stack.time >= start && is_wanted(stack));
+            let stacks =
+                profile.main_thread().filter(|stack| (start..=end).contains(&stack.time) && is_wanted(stack));
             stacks.map(|stack| stack.weight).sum()
         };
         expect_near("Nap", timed(|stack| stack.has("Storm.Nap(")), clocks["Nap"], 5.0);

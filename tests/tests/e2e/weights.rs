@@ -3,7 +3,7 @@
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::perfview::{self, Shown};
 use perfbridge_testkit::{Missing, require, root};
-use perfbridge_tests::{Measured, converter, measure, run};
+use perfbridge_tests::{Measured, Profile, converter, in_pid_namespace, measure, run};
 
 /// The archive and both kinds of XML, as PerfView reads them.
 fn as_perfview_shows(measured: &Measured) -> Result<Vec<Shown>, Missing> {
@@ -14,6 +14,8 @@ fn as_perfview_shows(measured: &Measured) -> Result<Vec<Shown>, Missing> {
     });
     [measured.archive()].iter().chain(&converted).map(|file| perfview::view(file)).collect()
 }
+
+use crate::thread_time::{expect_near, on_one_cpu};
 
 #[test]
 fn known_shares_are_shown() {
@@ -76,4 +78,20 @@ fn an_archive_cut_to_a_time_range_reports_as_that_range_of_the_whole() {
         perfbridge_tests::Profile::read(folder.join("cut.trace.zip")).trace.markers.len(),
         in_range.count()
     );
+}
+
+#[test]
+fn a_storm_of_switches_moves_the_timers_to_the_cpus_and_keeps_cpu_time_true() {
+    let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
+    let script = r#"yes >/dev/null & "$0" collect capture "$@""#;
+    let mut command = require!(in_pid_namespace(folder.path(), script));
+    command.args(["--frequency", "500", "--", "bash", "-c", r#"TIMEFORMAT="%U %S"; time "$@""#, "bash"]);
+    let ended = run(command.arg(storm.get_program()).args(storm.get_args())).expect_success();
+    ended.expect_said(&["switched threads so often", "from threads to CPUs"]);
+    let seconds = |line: &str| line.split(' ').map(|number| number.parse::<f64>().ok()).sum::<Option<f64>>();
+    let used = ended.stderr.lines().find_map(seconds).unwrap() * 1000.0;
+
+    let profile = Profile::read(folder.path().join("capture.trace.zip"));
+    assert!(profile.trace.processes.rows().iter().all(|process| process.name != "yes"));
+    expect_near("CPU time", profile.total(), used, 20.0);
 }
