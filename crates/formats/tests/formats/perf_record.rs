@@ -133,7 +133,7 @@ fn dwarf_stacks_are_unwound_without_frame_pointers() {
 fn every_common_layout_of_the_text_gives_the_file_s_stacks() {
     let bench = require!(Bench::new("-fno-omit-frame-pointer"));
     // One ring, because with `--show-round-events` perf does not sort, and may meet a sample before its mapping.
-    let expected = counted(&bench.record("-F 1000 -g --sample-cpu --per-thread"));
+    let expected = counted(&bench.record("-F 1000 -g --sample-cpu --per-thread -T"));
     let layouts = [
         "--header",
         "--ns",
