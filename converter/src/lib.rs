@@ -10,7 +10,6 @@ mod output;
 mod progress;
 mod symbols;
 mod viewer;
-mod window;
 
 use std::process::ExitCode;
 

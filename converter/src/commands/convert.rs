@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use perfbridge_analysis::{Query, matching_processes, pick_view};
+use perfbridge_analysis::{Query, Window, pick_view};
 use perfbridge_formats::Format;
 use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
 
@@ -162,19 +162,16 @@ fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Resul
     if trace.default_view().is_none() {
         bail!(NOTHING_SELECTED);
     }
-    if let Some(wanted) = &query.process {
-        let processes = matching_processes(&trace, wanted)?;
-        let is_wanted = |process: Option<_>| process.is_none_or(|process| processes.contains(&process));
-        trace.markers.retain(|marker| is_wanted(marker.process));
-        trace.counters.retain(|counter| is_wanted(Some(counter.process)));
-        trace.attachments.retain(|attachment| is_wanted(attachment.process));
-    }
-    if query.from.is_some() || query.to.is_some() {
+    let window = Window::new(&trace, query)?;
+    let is_wanted = |process: Option<_>| process.is_none() || window.has_process(process);
+    trace.markers.retain(|marker| is_wanted(marker.process));
+    trace.counters.retain(|counter| window.has_process(counter.process));
+    trace.attachments.retain(|attachment| is_wanted(attachment.process));
+    if let Some(times) = window.times() {
         if !std::mem::take(&mut trace.attachments).is_empty() {
             console::warn("the embedded runtime events are left out, since they cover the whole capture");
         }
-        let nanoseconds = |milliseconds: f64| (milliseconds * 1e6) as u64;
-        trace.restart(query.from.map_or(0, nanoseconds)..query.to.map_or(u64::MAX, nanoseconds));
+        trace.restart(times);
     }
     Ok(trace)
 }

@@ -5,13 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use perfbridge_analysis::{Query, Window};
 use perfbridge_archive::plain_file_name;
 use perfbridge_trace::Trace;
 
-use crate::console::{self, ScopeArgs};
+use crate::console;
 use crate::input::with_events;
 use crate::output::write_file;
-use crate::window::Window;
 
 /// Write out the embedded .nettrace files, or an ETL capture's logs, for PerfView's GC and event views
 #[derive(Debug, clap::Args)]
@@ -40,7 +40,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 fn extract_streams(args: &Args, trace: &Trace, folder: &mut Folder<'_>) -> Result<()> {
-    let window = Window::new(&ScopeArgs { process: args.process.clone(), from: None, to: None }, trace)?;
+    let window = Window::new(trace, &Query { process: args.process.clone(), ..Query::default() })?;
     let streams = perfbridge_clr::attached_streams(trace).filter(|stream| window.has_process(stream.process));
     for stream in streams {
         folder.add(&stream.name, ".nettrace", |out| out.write_all(&stream.bytes))?;

@@ -64,10 +64,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let trace = args.reading.load_with_lines(&args.input)?;
-    let ScopeArgs { process, from, to } = args.scope;
     let shape =
         Shape { include: args.include.join(";"), exclude: args.exclude.join(";"), ..Shape::default() };
-    let query = Query { process, from, to, shape, ..Query::default() };
+    let query = Query { shape, ..args.scope.query() };
     let costs = MethodLines::new(&trace, args.view.as_ref(), &query, &args.method)
         .with_context(|| args.input.display().to_string())?;
     let listing = args.source.library(&args.reading.symbols).listing(&trace, costs, args.context);

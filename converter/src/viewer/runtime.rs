@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perfbridge_analysis::{Error, Query, matching_processes};
+use perfbridge_analysis::{Error, Query, Window};
 use perfbridge_trace::{Collection, CollectionKind, Marker, MarkerKind, ProcessId, Trace};
 use serde::Serialize;
 
@@ -18,41 +18,18 @@ pub(super) fn is_in(trace: &Trace) -> bool {
     !trace.counters.is_empty() || trace.markers.iter().any(|marker| matches!(marker.kind, MarkerKind::Gc(_)))
 }
 
-/// The processes and the time range of a query, in one trace.
-struct Window<'t> {
-    trace: &'t Trace,
-    processes: Option<Vec<ProcessId>>,
-    from: f64,
-    to: f64,
+fn collections<'t>(trace: &'t Trace, window: &Window) -> impl Iterator<Item = (&'t Marker, &'t Collection)> {
+    trace.markers.iter().filter_map(|marker| match &marker.kind {
+        MarkerKind::Gc(gc) if window.has_process(marker.process) && window.has_time(marker.time) => {
+            Some((marker, &**gc))
+        }
+        _ => None,
+    })
 }
 
-impl<'t> Window<'t> {
-    fn new(trace: &'t Trace, query: &Query) -> Result<Self, Error> {
-        let processes = query.process.as_ref().map(|name| matching_processes(trace, name)).transpose()?;
-        Ok(Self { trace, processes, from: query.from.unwrap_or(0.0), to: query.to.unwrap_or(f64::INFINITY) })
-    }
-
-    fn has_process(&self, process: Option<ProcessId>) -> bool {
-        self.processes.as_ref().zip(process).is_none_or(|(processes, process)| processes.contains(&process))
-    }
-
-    fn has_time(&self, time: u64) -> bool {
-        (self.from..=self.to).contains(&milliseconds(time))
-    }
-
-    fn collections(&self) -> impl Iterator<Item = (&'t Marker, &'t Collection)> {
-        self.trace.markers.iter().filter_map(|marker| match &marker.kind {
-            MarkerKind::Gc(gc) if self.has_process(marker.process) && self.has_time(marker.time) => {
-                Some((marker, &**gc))
-            }
-            _ => None,
-        })
-    }
-
-    fn label(&self, process: Option<ProcessId>) -> String {
-        let Some(process) = process.map(|id| &self.trace.processes[id]) else { return String::new() };
-        process.pid.map_or_else(|| process.name.clone(), |pid| format!("{} ({pid})", process.name))
-    }
+fn label(trace: &Trace, process: Option<ProcessId>) -> String {
+    let Some(process) = process.map(|id| &trace.processes[id]) else { return String::new() };
+    process.pid.map_or_else(|| process.name.clone(), |pid| format!("{} ({pid})", process.name))
 }
 
 fn milliseconds(nanoseconds: u64) -> f64 {
@@ -76,7 +53,7 @@ pub(super) struct Mark {
 /// The pauses and the triggers.
 pub(super) fn marks(trace: &Trace, query: &Query) -> Result<Vec<Mark>, Error> {
     let window = Window::new(trace, query)?;
-    let collections: Vec<_> = window.collections().collect();
+    let collections: Vec<_> = collections(trace, &window).collect();
     let pauses = thinned(&collections, |(_, gc)| gc.pause as f64).into_iter().map(|(marker, gc)| {
         let length = milliseconds(gc.pause);
         let kind = if gc.kind == CollectionKind::Background { ", in the background" } else { "" };
@@ -129,11 +106,12 @@ struct Series {
 pub(super) fn charts(captures: &Captures<'_>, query: &Query) -> Result<Charts, Error> {
     let mut all = Charts { totals: Vec::new(), charts: Vec::new() };
     for (side, opened) in [captures.input].into_iter().chain(captures.baseline).enumerate() {
-        let window = Window::new(&opened.trace, query)?;
+        let trace = &opened.trace;
+        let window = Window::new(trace, query)?;
         let mut totals = Totals::default();
         let mut pauses: [Vec<(f64, f64)>; 3] = Default::default();
         let mut heaps: BTreeMap<_, Vec<(f64, f64)>> = BTreeMap::new();
-        for (marker, gc) in window.collections() {
+        for (marker, gc) in collections(trace, &window) {
             let (time, pause, generation) =
                 (milliseconds(marker.time), milliseconds(gc.pause), gc.generation.min(2) as usize);
             totals.collections[generation] += 1;
@@ -154,10 +132,10 @@ pub(super) fn charts(captures: &Captures<'_>, query: &Query) -> Result<Charts, E
             all.add("GC pauses", "ms", true, series(format!("generation {generation}"), points));
         }
         for (&process, points) in &heaps {
-            all.add("Heap after GC", "bytes", false, series(window.label(process), points));
+            all.add("Heap after GC", "bytes", false, series(label(trace, process), points));
         }
         for counter in
-            opened.trace.counters.iter().filter(|counter| window.has_process(Some(counter.process)))
+            trace.counters.iter().filter(|counter| window.has_process(counter.process))
         {
             let within =
                 counter.points.iter().filter(|&&(time, value)| window.has_time(time) && value.is_finite());
@@ -166,7 +144,7 @@ pub(super) fn charts(captures: &Captures<'_>, query: &Query) -> Result<Charts, E
                 &counter.name,
                 &counter.unit,
                 false,
-                series(window.label(Some(counter.process)), &points),
+                series(label(trace, Some(counter.process)), &points),
             );
         }
     }

@@ -24,6 +24,7 @@ mod summary;
 pub mod table;
 mod timeline;
 mod when;
+mod window;
 
 pub use by_name::ByName;
 pub use cost::{Column, Order};
@@ -36,9 +37,9 @@ pub use profile::Profile;
 pub use query::{Query, Shape, Shaped};
 pub use report::{Layout, Report, ReportFormat, ReportOptions};
 pub use row::{Comparison, Row};
-pub use scope::matching_processes;
 pub use shaping::{PRESETS, Pattern, Unmatched};
 pub use subject::{Subject, pick_view};
 pub use summary::Summary;
 pub use timeline::{Lane, ProcessChoice, Timeline};
 pub use when::When;
+pub use window::Window;

@@ -10,7 +10,8 @@ use crate::{Error, Profile, Subject, Unmatched};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Query {
-    /// Only these processes: see [`matching_processes`](crate::matching_processes).
+    /// Only the process with this id, program name or name of the assembly that `dotnet` runs, in either letter
+    /// case; or several of those, separated by commas.
     pub process: Option<String>,
     /// The start of the time range, in milliseconds.
     pub from: Option<f64>,

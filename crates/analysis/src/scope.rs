@@ -1,51 +1,9 @@
 //! Picks samples by process and time.
 
-use perfbridge_trace::{Process, ProcessId, Sample, StackId, Table, ThreadId, Trace, Unit};
+use perfbridge_trace::{Sample, StackId, Table, ThreadId, Unit};
 
-use crate::frame_name::application;
 use crate::subject::{Side, end};
-use crate::{Error, Query};
-
-/// The processes that `wanted` stands for, of which there is at least one.
-///
-/// It is an id, a program's name or the name of the assembly that `dotnet` runs, in either letter case; or
-/// several of those, separated by commas.
-pub fn matching_processes(trace: &Trace, wanted: &str) -> Result<Vec<ProcessId>, Error> {
-    let matches =
-        |process| std::iter::once(wanted).chain(wanted.split(',')).any(|one| is(process, one.trim()));
-    let found: Vec<_> =
-        trace.processes.iter().filter(|(_, process)| matches(process)).map(|(id, _)| id).collect();
-    if found.is_empty() {
-        return Err(Error::NoSuchProcess { wanted: wanted.into(), available: busiest(trace) });
-    }
-    Ok(found)
-}
-
-fn is(process: &Process, wanted: &str) -> bool {
-    let plain = |name: &str| {
-        let name = name.to_lowercase();
-        name.strip_suffix(".exe").or(name.strip_suffix(".dll")).unwrap_or(&name).to_owned()
-    };
-    let names = [process.name.as_str(), application(&process.name, &process.arguments)];
-    process.pid.is_some_and(|pid| wanted.parse() == Ok(pid))
-        || (!wanted.is_empty() && names.map(plain).contains(&plain(wanted)))
-}
-
-fn busiest(trace: &Trace) -> Vec<String> {
-    const LISTED: usize = 8;
-    let mut samples: Table<ProcessId, usize> = vec![0; trace.processes.len()].into();
-    for sample in trace.default_view().iter().flat_map(|view| &view.samples) {
-        samples[trace.threads[sample.thread].process] += 1;
-    }
-    let mut processes: Vec<_> = trace.processes.iter().collect();
-    processes.sort_by_key(|&(id, _)| std::cmp::Reverse(samples[id]));
-    let label = |process: &Process| match process.pid {
-        Some(pid) => format!("{} ({pid})", process.name),
-        None if process.name.is_empty() => "one without a name or an id".into(),
-        None => process.name.clone(),
-    };
-    processes.into_iter().take(LISTED).map(|(_, process)| label(process)).collect()
-}
+use crate::{Error, Query, Window};
 
 /// The samples of one stack.
 #[derive(Clone, Copy, Debug, Default)]
@@ -92,22 +50,13 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(side: &'a Side<'a>, query: &Query) -> Result<Self, Error> {
-        if let Some((from, to)) = query.from.zip(query.to).filter(|(from, to)| from > to) {
-            return Err(Error::BackwardRange { from, to });
-        }
-        if side.duration.is_none() && query.from.or(query.to).is_some() {
+        let window = Window::new(side.trace, query)?;
+        if side.duration.is_none() && window.times().is_some() {
             return Err(Error::Untimed);
         }
-        let processes =
-            query.process.as_ref().map(|name| matching_processes(side.trace, name)).transpose()?;
-        let is_wanted = |process| processes.as_ref().is_none_or(|ids| ids.binary_search(process).is_ok());
-        let nanoseconds = |milliseconds: f64| (milliseconds * 1e6).round() as u64;
-        Ok(Self {
-            side,
-            threads: side.trace.threads.rows().iter().map(|thread| is_wanted(&thread.process)).collect(),
-            from: query.from.map_or(0, nanoseconds),
-            to: query.to.map_or(u64::MAX, nanoseconds),
-        })
+        let threads = side.trace.threads.rows().iter().map(|thread| window.has_process(thread.process));
+        let times = window.times().unwrap_or(0..u64::MAX);
+        Ok(Self { side, threads: threads.collect(), from: times.start, to: times.end })
     }
 
     /// The part of the time range that the capture covers, in nanoseconds.

@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::frame_name::application;
 use crate::scope::Scope;
 use crate::when::Buckets;
-use crate::{Error, Query, Subject, matching_processes};
+use crate::window::matching_processes;
+use crate::{Error, Query, Subject};
 
 /// The cost in each of many equal parts of a time range.
 #[derive(Clone, Debug, PartialEq, Serialize)]

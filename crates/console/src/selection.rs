@@ -20,6 +20,13 @@ pub struct ScopeArgs {
     pub to: Option<f64>,
 }
 
+impl ScopeArgs {
+    /// The query that keeps this part as it is.
+    pub fn query(&self) -> Query {
+        Query { process: self.process.clone(), from: self.from, to: self.to, ..Query::default() }
+    }
+}
+
 /// Which samples to show, and how to shape their stacks.
 #[derive(Clone, Debug, clap::Args)]
 pub struct SelectionArgs {
@@ -69,9 +76,6 @@ impl SelectionArgs {
     /// The other flags. One that is given twice adds to its list.
     pub fn query(&self) -> Query {
         Query {
-            process: self.scope.process.clone(),
-            from: self.scope.from,
-            to: self.scope.to,
             shape: Shape {
                 group: self.group.join(";"),
                 fold: self.fold.join(";"),
@@ -79,7 +83,7 @@ impl SelectionArgs {
                 exclude: self.exclude.join(";"),
             },
             fold_percent: self.fold_percent.unwrap_or(0.0),
-            ..Query::default()
+            ..self.scope.query()
         }
     }
 }

@@ -210,7 +210,7 @@ impl Capture {
 
 impl Process {
     /// `Process64 dotnet (4242) Args: Shop.dll`, or `None` if nothing is known of the process.
-    pub fn root_name(&self) -> Option<String> {
+    fn root_name(&self) -> Option<String> {
         let bits = if self.is_32_bit { 32 } else { 64 };
         match self.pid {
             Some(pid) => Some(format!("Process{bits} {} ({pid}) Args: {}", self.name, self.arguments)),
@@ -221,7 +221,7 @@ impl Process {
 
 impl Thread {
     /// `Thread (4250) CPU=812ms (.NET TP Worker)`, or `None` if nothing is known of the thread.
-    pub fn root_name(&self, cpu_nanoseconds: i64) -> Option<String> {
+    fn root_name(&self, cpu_nanoseconds: i64) -> Option<String> {
         let milliseconds = Unit::Nanoseconds.shown(cpu_nanoseconds).round();
         let id = self.tid.map(|tid| format!(" ({tid})")).unwrap_or_default();
         let cpu = if milliseconds > 0.0 { format!(" CPU={milliseconds}ms") } else { String::new() };

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use perfbridge_analysis::table::{Heading, Table};
-use perfbridge_analysis::{Field, Pattern};
+use perfbridge_analysis::{Field, Pattern, Window};
 use perfbridge_clr::{Event, Timeline};
 use perfbridge_etl::Capture;
 use perfbridge_trace::{ProcessId, Trace};
@@ -21,7 +21,6 @@ use self::form::{Form, Placed};
 use self::owners::Owners;
 use crate::console::{self, ScopeArgs};
 use crate::input::{warn_of_losses, with_events};
-use crate::window::Window;
 
 /// List the runtime's, EventSources' and Windows' events with their fields, in time order
 #[derive(Debug, clap::Args)]
@@ -66,7 +65,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let mut list = List {
             trace,
             owners: Owners::new(trace),
-            window: Window::new(&args.scope, trace)?,
+            window: Window::new(trace, &args.scope.query())?,
             name_pattern: name,
             fields_pattern: fields,
             form: (!args.summary).then_some(if args.json { Form::Json } else { Form::Text }),
@@ -127,7 +126,7 @@ impl List<'_> {
         self.name.clear();
         write!(self.name, "{}", event.metadata).map_err(io::Error::other)?;
         let (process, tid) = self.owners.find(event, time, known);
-        let is_wanted = self.window.times.contains(&time)
+        let is_wanted = self.window.has_time(time)
             && self.window.has_process(process)
             && self.name_pattern.as_mut().is_none_or(|pattern| pattern.matches(&self.name))
             && self

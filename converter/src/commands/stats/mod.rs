@@ -11,7 +11,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use perfbridge_analysis::{Field, Pattern};
+use perfbridge_analysis::{Field, Pattern, Query, Window};
 use perfbridge_clr::{Topic, record_attachments};
 use perfbridge_trace::{Counter, Marker, Process, ProcessId, Trace};
 use serde::Serialize;
@@ -20,7 +20,6 @@ use self::page::Page;
 use crate::console::{self, ScopeArgs};
 use crate::exit::WrongUsage;
 use crate::input::{read, warn_of_losses};
-use crate::window::Window;
 
 /// The rows of a list in text, unless `--top` says otherwise.
 const DEFAULT_TOP: usize = 40;
@@ -127,7 +126,7 @@ fn print<S: Statistics>(args: &Args) -> Result<()> {
     };
     let mut trace = read(&args.input)?;
     record_attachments(&mut trace, S::TOPIC);
-    let window = Window::new(&args.scope, &trace)?;
+    let window = Window::new(&trace, &args.scope.query())?;
     let findings =
         findings(&trace, &window, |name| pattern.as_mut().is_none_or(|pattern| pattern.matches(name)));
 
@@ -180,7 +179,7 @@ fn findings<'a>(
         counter.points.retain(|&(time, _)| window.has_time(time));
         all.entry(counter.process).or_default().counters.push(counter);
     }
-    all.retain(|&process, _| window.has_process(Some(process)));
+    all.retain(|&process, _| window.has_process(process));
     for (&process, findings) in &mut all {
         findings.duration = observed(trace, &trace.processes[process], window);
     }
@@ -189,9 +188,9 @@ fn findings<'a>(
 
 /// The time that the process's life, its capture and the window have in common.
 fn observed(trace: &Trace, process: &Process, window: &Window) -> u64 {
-    let [from, to] = [window.times.start(), window.times.end()].map(|&time| u64::try_from(time).unwrap_or(0));
-    let end = process.end.unwrap_or(u64::MAX).min(trace.captures[process.capture].duration).min(to);
-    end.saturating_sub(process.start.unwrap_or(0).max(from))
+    let times = window.times().unwrap_or(0..u64::MAX);
+    let end = process.end.unwrap_or(u64::MAX).min(trace.captures[process.capture].duration).min(times.end);
+    end.saturating_sub(process.start.unwrap_or(0).max(times.start))
 }
 
 fn write<S: Statistics>(sections: &[Section<'_, S>], page: &mut Page<'_>) -> io::Result<()> {
@@ -205,8 +204,7 @@ fn write<S: Statistics>(sections: &[Section<'_, S>], page: &mut Page<'_>) -> io:
 }
 
 fn warn_of_nothing<S: Statistics>(args: &Args, trace: &Trace) {
-    let ScopeArgs { process, from, to } = &args.scope;
-    let is_narrowed = process.is_some() || from.or(*to).is_some() || args.name.is_some();
+    let is_narrowed = args.scope.query() != Query::default() || args.name.is_some();
     let recorder = match trace.captures.rows() {
         [capture] if capture.recorder == "ETW" && S::TOPIC != Topic::Counters => {
             "PerfView collect".to_owned()
