@@ -34,6 +34,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let mut folder = Folder { path: &args.output, taken: HashSet::new() };
     with_events(&args.input, |trace, etl| {
         let Some(etl) = etl else { return extract_streams(&args, trace, &mut folder) };
+        if args.process.is_some() {
+            console::warn("--process has no effect here: an ETL log holds the events of every process");
+        }
         (etl.log_names().iter().enumerate())
             .try_for_each(|(index, name)| folder.add(name, ".etl", |out| etl.copy_log(index, out).map(drop)))
     })

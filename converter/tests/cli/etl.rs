@@ -71,7 +71,8 @@ fn runtime_events_are_counted_listed_and_extracted() {
     }
     assert_eq!(converter!["report", capture, "--view", "alloc", "--json"].json()["unit"], "bytes");
 
-    converter!["extract", capture, "-o", folder.path()].success();
+    let extracted = converter!["extract", capture, "-o", folder.path(), "--process", "4"].success();
+    assert!(extracted.stderr.contains("holds the events of every process"), "{}", extracted.stderr);
     let log = fs::File::open(folder.path().join("PerfViewData.etl")).unwrap();
     assert_eq!(log.metadata().unwrap().len(), 327_680);
     let piped = finish(command(&["events", "-", "--summary", "--json"].map(AsRef::as_ref)).stdin(log));
