@@ -128,7 +128,7 @@ impl Args {
 /// The displayed stacks of the view that was asked for.
 fn shaped(trace: &Trace, selection: &SelectionArgs, query: &Query) -> Result<NamedStacks> {
     let view = pick_view(trace, selection.view.as_ref())?;
-    let shaped = query.apply(trace, NamedStacks::new(trace, view, selection.naming()))?;
+    let shaped = query.apply(trace, view, selection.naming())?;
     shaped.warnings.iter().for_each(console::warn);
     if shaped.stacks.samples.is_empty() {
         bail!(NOTHING_SELECTED);

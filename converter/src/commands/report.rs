@@ -1,9 +1,10 @@
 //! `converter report`.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use perfbridge_analysis::Report;
+use perfbridge_analysis::{Profile, Report, Subject};
 
 use crate::console::{self, LayoutArgs, SelectionArgs};
 use crate::input::InputArgs;
@@ -31,6 +32,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<()> {
     let options = args.layout.options(&args.selection);
     let trace = args.reading.load(&args.input)?;
-    let report = Report::new(&trace, &options).with_context(|| args.input.display().to_string())?;
+    let file = || args.input.display().to_string();
+    // The process is about to end, so their names are not freed one by one.
+    let subject =
+        ManuallyDrop::new(Subject::new(&trace, options.view.as_ref(), options.naming).with_context(file)?);
+    let profile = ManuallyDrop::new(Profile::new(&subject, &options.query).with_context(file)?);
+    let report = Report::of(&profile, &options).with_context(file)?;
     console::print_report(&report, options.format)
 }

@@ -134,9 +134,7 @@ pub(super) fn charts(captures: &Captures<'_>, query: &Query) -> Result<Charts, E
         for (&process, points) in &heaps {
             all.add("Heap after GC", "bytes", false, series(label(trace, process), points));
         }
-        for counter in
-            trace.counters.iter().filter(|counter| window.has_process(counter.process))
-        {
+        for counter in trace.counters.iter().filter(|counter| window.has_process(counter.process)) {
             let within =
                 counter.points.iter().filter(|&&(time, value)| window.has_time(time) && value.is_finite());
             let points: Vec<_> = within.map(|&(time, value)| (milliseconds(time), value)).collect();

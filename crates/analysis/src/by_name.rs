@@ -1,6 +1,7 @@
 //! The cost of each name, wherever it occurs.
 
-use perfbridge_trace::{Id, NameId, StackId, Table};
+use perfbridge_trace::parallel::join;
+use perfbridge_trace::{NameId, StackId, Table};
 
 use crate::cost::{Amount, Cost};
 use crate::shaping::{Pattern, Tree};
@@ -10,7 +11,6 @@ use crate::{Column, Error, Field, Order, Profile, Row};
 /// A profile's names, in some order. A name that recurs in a stack counts that stack once.
 #[derive(Clone, Debug)]
 pub struct ByName {
-    outermost: Table<StackId, bool>,
     costs: Table<NameId, Cost>,
     listed: Vec<NameId>,
     order: Option<Order>,
@@ -19,16 +19,19 @@ pub struct ByName {
 impl ByName {
     /// Every name that a sample passes through. `ROOT` is one only if it has a cost of its own.
     pub fn new(profile: &Profile<'_>, order: Order) -> Self {
-        let outermost = profile.outermost();
-        let costs = profile.cost_by_name(&outermost);
+        let mut by_name = Self::unsorted(profile);
+        by_name.sort(profile, order);
+        by_name
+    }
+
+    pub(crate) fn unsorted(profile: &Profile<'_>) -> Self {
+        let costs = profile.cost_by_name();
         let root = profile.tree().nodes[Tree::root()].frame;
         let is_listed = |&(name, cost): &(NameId, &Cost)| {
             !cost.inclusive.is_empty() && (name != root || cost.exclusive != Amount::default())
         };
         let listed = costs.iter().filter(is_listed).map(|(name, _)| name).collect();
-        let mut by_name = Self { outermost, costs, listed, order: None };
-        by_name.sort(profile, order);
-        by_name
+        Self { costs, listed, order: None }
     }
 
     /// Puts the names in another order.
@@ -38,6 +41,23 @@ impl ByName {
         }
         let entry = |name| (&*profile.tree().names[name].text, &self.costs[name]);
         self.listed.sort_unstable_by(|&a, &b| order.compare(profile.scale, entry(a), entry(b)));
+    }
+
+    /// Cuts `names` to the `count` that come first in `order`, and sorts only those.
+    pub(crate) fn keep_first(
+        &self,
+        profile: &Profile<'_>,
+        order: Order,
+        names: &mut Vec<NameId>,
+        count: usize,
+    ) {
+        let entry = |name| (profile.text(name), &self.costs[name]);
+        let compare = |&a: &NameId, &b: &NameId| order.compare(profile.scale, entry(a), entry(b));
+        if count < names.len() {
+            names.select_nth_unstable_by(count, compare);
+            names.truncate(count);
+        }
+        names.sort_unstable_by(compare);
     }
 
     /// The names, in order.
@@ -69,14 +89,16 @@ impl ByName {
         for (row, &name) in (0..).zip(names) {
             row_of[name] = Some(row);
         }
-        let mut slots = Vec::new();
-        let mut slot_of: Table<StackId, Option<u32>> = Vec::with_capacity(self.outermost.len()).into();
+        let (mut slots, outermost) = (Vec::new(), &profile.outermost);
+        let mut slot_of: Table<StackId, Option<u32>> = Vec::with_capacity(outermost.len()).into();
         for (id, node) in profile.tree().nodes.iter() {
             let parent = node.caller.and_then(|caller| slot_of[caller]);
-            let own = row_of[node.frame].filter(|_| self.outermost[id]).map(|row| {
-                slots.push(Slot { parent, row });
-                slots.len() as u32 - 1
-            });
+            let own = row_of[node.frame].filter(|_| outermost[id] && !profile.inclusive[id].is_empty()).map(
+                |row| {
+                    slots.push(Slot { parent, row });
+                    slots.len() as u32 - 1
+                },
+            );
             slot_of.push(own.or(parent));
         }
         let whens = profile.when(&slot_of, &slots, names.len());
@@ -113,40 +135,20 @@ impl Profile<'_> {
 
     /// In a comparison, the row whose exclusive cost grew most. It has no histogram.
     pub fn most_grown(&self) -> Option<Row> {
-        let costs = self.cost_by_name(&self.outermost());
+        let costs = self.cost_by_name();
         let growth = |cost: &Cost| cost.exclusive.net(self.scale);
         let (name, cost) = costs.iter().max_by(|a, b| growth(a.1).total_cmp(&growth(b.1)))?;
         (growth(cost) > 0.0).then(|| self.row(name, cost))
     }
 
-    /// Whether each node is the first of its name on its stack.
-    pub(crate) fn outermost(&self) -> Table<StackId, bool> {
-        let nodes = &self.tree().nodes;
-        let mut outermost: Table<StackId, bool> = vec![false; nodes.len()].into();
-        let mut on_stack = vec![false; self.tree().names.len()];
-        outermost[Tree::root()] = true;
-        let mut path = vec![(Tree::root(), self.callees(Tree::root()))];
-        while let Some((node, callees)) = path.last_mut() {
-            if let Some(callee) = callees.next() {
-                outermost[callee] = !std::mem::replace(&mut on_stack[nodes[callee].frame.index()], true);
-                path.push((callee, self.callees(callee)));
-            } else {
-                on_stack[nodes[*node].frame.index()] &= !outermost[*node];
-                path.pop();
-            }
-        }
-        outermost
-    }
-
-    pub(crate) fn cost_by_name(&self, outermost: &Table<StackId, bool>) -> Table<NameId, Cost> {
-        let mut costs: Table<NameId, Cost> = vec![Cost::default(); self.tree().names.len()].into();
-        for (id, node) in self.tree().nodes.iter() {
-            let cost = &mut costs[node.frame];
-            cost.add_own(&self.own[id]);
-            if outermost[id] {
-                cost.inclusive.add(self.inclusive[id]);
-            }
-        }
+    fn cost_by_name(&self) -> Table<NameId, Cost> {
+        let exclusive = || {
+            let mut costs: Table<NameId, Cost> = vec![Cost::default(); self.tree().names.len()].into();
+            self.for_each_leaf(|node, own| costs[self.tree().nodes[node].frame].add_own(&own));
+            costs
+        };
+        let (inclusive, mut costs) = join(self.inclusive.len(), || self.inclusive_by_name(), exclusive);
+        inclusive.iter().for_each(|(name, &tally)| costs[name].inclusive = tally);
         costs
     }
 }

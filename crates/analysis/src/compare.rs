@@ -25,7 +25,13 @@ impl<'a> Subject<'a> {
 
         let mut merger = Merger::default();
         let (input, baseline) = (merger.add(input), merger.add(baseline));
-        Ok(Self { names: merger.names, stacks: merger.stacks, input, baseline: Some(baseline) })
+        Ok(Self {
+            names: merger.names,
+            stacks: merger.stacks,
+            input,
+            baseline: Some(baseline),
+            contents: Default::default(),
+        })
     }
 }
 
@@ -46,9 +52,7 @@ impl Merger {
             stacks.push(self.stacks.call(stack.caller.map(|caller| stacks[caller]), names[stack.frame]));
         }
         let mut side = subject.input;
-        for sample in &mut side.samples {
-            sample.stack = sample.stack.map(|stack| stacks[stack]);
-        }
+        side.stacks.iter_mut().flatten().for_each(|stack| *stack = stacks[*stack]);
         side
     }
 

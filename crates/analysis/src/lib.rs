@@ -5,7 +5,9 @@
 //! callees. A [`Report`] does all of that in one step, and prints the answer.
 
 mod by_name;
+mod census;
 mod compare;
+mod content;
 mod cost;
 mod error;
 mod frame_name;

@@ -1,7 +1,9 @@
 //! One method's cost, by source line.
 
+use std::ops::Range;
+
 use perfbridge_trace::{
-    FrameId, ModuleId, Naming, NamingOptions, SourceLine, StackId, Table, Trace, Unit, ViewKind,
+    FrameId, ModuleId, Naming, NamingOptions, Sample, SourceLine, StackId, Table, Trace, Unit, ViewKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +18,13 @@ pub struct LineCost {
     pub exclusive: i64,
     /// All of them. Recursion counts once.
     pub inclusive: i64,
+}
+
+impl LineCost {
+    fn add(&mut self, exclusive: i64, inclusive: i64) {
+        self.exclusive = self.exclusive.saturating_add(exclusive);
+        self.inclusive = self.inclusive.saturating_add(inclusive);
+    }
 }
 
 /// Where in a method its cost is, over all its compilations and every place where it is inlined.
@@ -56,17 +65,13 @@ impl MethodLines {
     pub fn new(trace: &Trace, view: Option<&ViewKind>, query: &Query, wanted: &str) -> Result<Self, Error> {
         let view = pick_view(trace, view)?;
         let (samples, warnings) = query.select_with_warnings(trace, view, NamingOptions::default())?;
-        let mut weights = FxHashMap::<Option<StackId>, i64>::default();
-        for sample in &samples {
-            let weight = weights.entry(sample.stack).or_default();
-            *weight = weight.saturating_add(sample.weight);
-        }
-        let (names, sites) = sites(trace, wanted, weights.keys().copied())?;
-        let mut methods = tally(trace, &weights, &sites, |site| Some(site.method));
+        let calls = calls(trace, &samples);
+        let (names, sites) = sites(trace, wanted, &calls)?;
+        let mut methods = tally(&calls, &sites, |site| Some(site.method));
         methods.sort_by_key(|&(method, cost)| (std::cmp::Reverse(cost.inclusive), &names[method]));
         let &(method, cost) = methods.first().ok_or_else(|| Error::NoSuchName(wanted.into()))?;
 
-        let mut lines = tally(trace, &weights, &sites, |site| (site.method == method).then_some(site.line));
+        let mut lines = tally(&calls, &sites, |site| (site.method == method).then_some(site.line));
         lines.sort_by_key(|&(line, cost)| {
             (std::cmp::Reverse((cost.inclusive, cost.exclusive)), line.map(|line| (line.file, line.line)))
         });
@@ -79,7 +84,7 @@ impl MethodLines {
             others: methods[1..].iter().map(|&(other, _)| names[other].clone()).collect(),
             modules,
             unit: view.unit,
-            total: weights.values().fold(0, |total, &weight| total.saturating_add(weight)),
+            total: samples.iter().fold(0, |total, sample| total.saturating_add(sample.weight)),
             cost,
             lines,
             warnings,
@@ -91,6 +96,31 @@ impl MethodLines {
         let spellings = [&self.method, &name_in_source(Code::parse(&self.method))];
         spellings.map(|spelling| comparison_key(spelling)).contains(&comparison_key(name))
     }
+}
+
+/// A node of the trace's stacks that samples pass through.
+struct Call {
+    frame: FrameId,
+    cost: LineCost,
+    /// Its own position in depth-first order, and those of its callees.
+    span: Range<u32>,
+}
+
+/// In depth-first order.
+fn calls(trace: &Trace, samples: &[Sample]) -> Vec<Call> {
+    let mut costs: Table<StackId, Option<LineCost>> = vec![None; trace.stacks.len()].into();
+    for (stack, weight) in samples.iter().filter_map(|sample| Some((sample.stack?, sample.weight))) {
+        costs[stack].get_or_insert_default().add(weight, weight);
+    }
+    for (id, node) in trace.stacks.iter().rev() {
+        if let Some((caller, cost)) = node.caller.zip(costs[id]) {
+            costs[caller].get_or_insert_default().add(0, cost.inclusive);
+        }
+    }
+    let call = |(position, (node, end))| {
+        Some(Call { cost: costs[node]?, frame: trace.stacks[node].frame, span: position..end })
+    };
+    (0..).zip(trace.stacks.depth_first()).filter_map(call).collect()
 }
 
 /// How well a name fits what was asked for.
@@ -107,14 +137,10 @@ enum Fit {
 
 type Sites = Table<FrameId, Vec<Site>>;
 
-/// The names in `stacks` that fit best, and the sites that have them.
-fn sites(
-    trace: &Trace,
-    wanted: &str,
-    stacks: impl Iterator<Item = Option<StackId>>,
-) -> Result<(Vec<String>, Sites), Error> {
+/// The names in `calls` that fit best, and the sites that have them.
+fn sites(trace: &Trace, wanted: &str, calls: &[Call]) -> Result<(Vec<String>, Sites), Error> {
     let mut is_sampled: Table<FrameId, bool> = vec![false; trace.frames.len()].into();
-    stacks.flat_map(|stack| trace.stacks.walk(stack)).for_each(|frame| is_sampled[frame] = true);
+    calls.iter().for_each(|call| is_sampled[call.frame] = true);
 
     // A whole name need not be a valid pattern.
     let mut pattern = Pattern::new(Field::Name, wanted);
@@ -182,24 +208,18 @@ fn fit(name: &str, wanted: &str, wanted_key: &str, pattern: Option<&mut Pattern>
 
 /// The cost of each key that `key_of` gives for a site.
 fn tally<K: Copy + Eq + std::hash::Hash>(
-    trace: &Trace,
-    weights: &FxHashMap<Option<StackId>, i64>,
+    calls: &[Call],
     sites: &Sites,
     key_of: impl Fn(&Site) -> Option<K>,
 ) -> Vec<(K, LineCost)> {
-    // With each cost, the stack that was last added to it.
-    let mut costs = FxHashMap::<K, (LineCost, Option<StackId>)>::default();
-    for (&stack, &weight) in weights {
-        for (depth, frame) in trace.stacks.walk(stack).enumerate() {
-            for (site, key) in sites[frame].iter().filter_map(|site| Some((site, key_of(site)?))) {
-                let (cost, last) = costs.entry(key).or_default();
-                if std::mem::replace(last, stack) != stack {
-                    cost.inclusive = cost.inclusive.saturating_add(weight);
-                }
-                if depth == 0 && site.is_innermost {
-                    cost.exclusive = cost.exclusive.saturating_add(weight);
-                }
-            }
+    // With each cost, the position at which its last outermost call ends.
+    let mut costs = FxHashMap::<K, (LineCost, u32)>::default();
+    for call in calls {
+        for (site, key) in sites[call.frame].iter().filter_map(|site| Some((site, key_of(site)?))) {
+            let (cost, covered_until) = costs.entry(key).or_default();
+            let exclusive = if site.is_innermost { call.cost.exclusive } else { 0 };
+            cost.add(exclusive, if call.span.start >= *covered_until { call.cost.inclusive } else { 0 });
+            *covered_until = call.span.end.max(*covered_until);
         }
     }
     costs.into_iter().map(|(key, (cost, _))| (key, cost)).collect()

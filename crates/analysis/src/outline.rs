@@ -7,7 +7,7 @@ use std::ops::Range;
 use perfbridge_trace::{NameId, StackId, Table};
 use rustc_hash::FxBuildHasher;
 
-use crate::cost::{Cost, Tally};
+use crate::cost::{Amount, Cost, Tally};
 use crate::shaping::Tree;
 use crate::when::Slot;
 use crate::{Order, Profile, Row};
@@ -84,7 +84,7 @@ impl Outline {
     ) -> Self {
         let grower = Grower::new(profile, walk);
         let mut branches = Vec::new();
-        let mut row_of: Table<StackId, Option<u32>> = vec![None; profile.own.len()].into();
+        let mut row_of: Table<StackId, Option<u32>> = vec![None; profile.inclusive.len()].into();
         let mut pending = vec![grower.top()];
         while let Some((mut branch, members)) = pending.pop() {
             let shown = show(&branch);
@@ -135,6 +135,10 @@ impl Branch {
     pub fn row(&self, profile: &Profile<'_>) -> Row {
         Row { depth: Some(self.depth), ..profile.row(self.name, &self.cost) }
     }
+
+    pub(crate) fn amount(&self) -> Amount {
+        self.cost.inclusive.amount
+    }
 }
 
 struct Grower<'p> {
@@ -148,7 +152,7 @@ impl<'p> Grower<'p> {
     fn new(profile: &'p Profile<'p>, walk: Walk) -> Self {
         let weights = match walk {
             Walk::TopDown => Cow::Borrowed(&profile.inclusive),
-            Walk::BottomUp => Cow::Owned(profile.own.rows().iter().map(|own| own.tally).collect()),
+            Walk::BottomUp => Cow::Owned(profile.own().rows().iter().map(|own| own.tally).collect()),
             Walk::Callers(name) | Walk::Callees(name) => Cow::Owned(profile.roll_up(Some(name))),
         };
         Self { profile, walk, weights }
@@ -203,7 +207,7 @@ impl<'p> Grower<'p> {
             cost.inclusive.add(self.weights[member.origin]);
             // A caller has no cost of its own in these samples.
             if member.cursor == member.origin && self.name(member.origin) == name {
-                cost.add_own(&self.profile.own[member.origin]);
+                cost.add_own(&self.profile.own()[member.origin]);
             }
         }
         let hash = FxBuildHasher.hash_one((parent.map(|(_, parent)| parent.path), self.profile.text(name)));

@@ -1,11 +1,14 @@
 //! A subject after a query: a call tree with the cost of each node.
 
+use std::sync::OnceLock;
+
+use perfbridge_trace::parallel::join;
 use perfbridge_trace::{Interner, Name, NameId, NameKind, NamedStacks, Sample, StackId, Stacks, Table};
 
+use crate::census::Census;
 use crate::cost::{Amount, Own, Tally};
-use crate::scope::{Census, Drawn, Scope};
+use crate::scope::Scope;
 use crate::shaping::{Place, Recursion, Shaping, Tree};
-use crate::subject::end;
 use crate::{Error, Query, Subject, Unmatched};
 
 /// A [`Subject`] as a [`Query`] shows it.
@@ -17,10 +20,13 @@ pub struct Profile<'a> {
     /// Of each scope.
     censuses: Vec<Census>,
     shaping: Shaping,
-    pub(crate) own: Table<StackId, Own>,
+    /// Whether each node is the first of its name on its stack.
+    pub(crate) outermost: Table<StackId, bool>,
     /// Empty for the nodes that no sample passes through.
     pub(crate) inclusive: Table<StackId, Tally>,
-    links: Table<StackId, Links>,
+    /// Like `links`, needed only for trees.
+    own: OnceLock<Table<StackId, Own>>,
+    links: OnceLock<Table<StackId, Links>>,
     /// What the baseline's weights are multiplied by.
     pub(crate) scale: f64,
 }
@@ -38,20 +44,8 @@ pub(crate) struct Kept {
     pub(crate) sample: Sample,
     /// Its position in its view.
     pub(crate) index: usize,
-    pub(crate) end: u64,
     pub(crate) in_baseline: bool,
     pub(crate) place: Place,
-}
-
-impl Kept {
-    pub(crate) fn amount(&self) -> Amount {
-        let weight = self.sample.weight;
-        if self.in_baseline {
-            Amount { input: 0, baseline: weight }
-        } else {
-            Amount { input: weight, baseline: 0 }
-        }
-    }
 }
 
 impl<'a> Profile<'a> {
@@ -74,22 +68,19 @@ impl<'a> Profile<'a> {
             scopes.push(Scope::new(baseline, query).map_err(|error| Error::Baseline(error.into()))?);
         }
 
-        let mut sampled: Table<StackId, bool> = vec![false; subject.stacks.len()].into();
-        let censuses: Vec<_> = scopes.iter().map(|scope| Census::new(scope, subject.stacks.len())).collect();
-        let stacks = censuses.iter().flat_map(Census::iter).filter_map(|(stack, _)| stack);
-        stacks.for_each(|stack| sampled[stack] = true);
-        let mut keeps_frameless = true;
-        for shape in &query.within {
-            let earlier = Shaping::new(subject, &sampled, shape, recursion)?;
-            sampled = earlier.places.rows().iter().map(Option::is_some).collect();
-            keeps_frameless &= earlier.frameless.is_some();
-        }
-        let mut shaping = Shaping::new(subject, &sampled, &query.shape, recursion)?;
-        shaping.frameless = shaping.frameless.filter(|_| keeps_frameless);
-
-        let (own, inclusive, links) = Default::default();
-        let mut profile = Self { subject, scopes, censuses, shaping, own, inclusive, links, scale: 1.0 };
-        profile.measure();
+        // The summary will ask for the contents, and the side thread has time to spare.
+        let count = || {
+            subject.contents();
+            scopes.iter().map(|scope| Census::new(scope, subject.stacks.len())).collect()
+        };
+        let (shaping, censuses) =
+            join(subject.input.samples.len(), || shape(subject, &scopes, query, recursion), count);
+        let shaping = shaping?;
+        let (outermost, inclusive, own, links) = Default::default();
+        let mut profile =
+            Self { subject, scopes, censuses, shaping, outermost, inclusive, own, links, scale: 1.0 };
+        (profile.inclusive, profile.outermost) =
+            join(profile.tree().nodes.len(), || profile.roll_up(None), || profile.tree().outermost());
         if query.fold_percent > 0.0 {
             profile.fold_below(query.fold_percent);
         }
@@ -151,25 +142,78 @@ impl<'a> Profile<'a> {
         self.scopes.iter().enumerate().flat_map(move |(side, scope)| {
             scope.samples().filter_map(move |(index, sample)| {
                 let place = self.shaping.place(sample.stack)?;
-                Some(Kept { sample, index, end: end(&sample, scope.side.unit), in_baseline: side > 0, place })
+                Some(Kept { sample, index, in_baseline: side > 0, place })
             })
         })
     }
 
-    /// One side's samples, summed by the subject's stacks.
-    pub(crate) fn drawn(&self, of_baseline: bool) -> impl Iterator<Item = (Option<StackId>, Drawn)> {
-        let is_kept = |&(stack, _): &(_, Drawn)| self.shaping.place(stack).is_some();
-        self.censuses[usize::from(of_baseline)].iter().filter(is_kept)
+    /// Where the samples of one of the subject's stacks go, unless they are dropped.
+    #[inline]
+    pub(crate) fn place(&self, stack: Option<StackId>) -> Option<Place> {
+        self.shaping.place(stack)
+    }
+
+    /// One side's samples, summed by the subject's stacks. The patterns may yet drop some: see [`Self::place`].
+    pub(crate) fn census(&self, of_baseline: bool) -> &Census {
+        &self.censuses[usize::from(of_baseline)]
+    }
+
+    pub(crate) fn has_negative_weights(&self) -> bool {
+        self.censuses.iter().any(Census::has_negative_weights)
+    }
+
+    /// Gives `visit` the cost of each of the subject's stacks, and the node at which it ends.
+    pub(crate) fn for_each_leaf(&self, mut visit: impl FnMut(StackId, Own)) {
+        for (side, census) in self.censuses.iter().enumerate() {
+            census.for_each(|stack, drawn| {
+                let Some(Place { node, folded }) = self.place(stack) else { return };
+                let tally = drawn.tally(side > 0);
+                visit(node, Own { tally, folded: if folded { tally.amount } else { Amount::default() } });
+            });
+        }
+    }
+
+    /// The samples that end at each node.
+    pub(crate) fn own(&self) -> &Table<StackId, Own> {
+        self.own.get_or_init(|| {
+            let mut sums: Table<StackId, Own> = vec![Own::default(); self.inclusive.len()].into();
+            self.for_each_leaf(|node, own| {
+                sums[node].tally.add(own.tally);
+                sums[node].folded.add(own.folded);
+            });
+            sums
+        })
     }
 
     /// The callees of `node` that samples pass through.
     pub(crate) fn callees(&self, node: StackId) -> impl Iterator<Item = StackId> + use<'_, 'a> {
-        std::iter::successors(self.links[node].first_callee, |&callee| self.links[callee].next_sibling)
+        let links = self.links.get_or_init(|| self.link());
+        std::iter::successors(links[node].first_callee, |&callee| links[callee].next_sibling)
+    }
+
+    fn link(&self) -> Table<StackId, Links> {
+        let mut links: Table<StackId, Links> = vec![Links::default(); self.inclusive.len()].into();
+        for (id, node) in self.tree().nodes.iter().rev() {
+            if let Some(caller) = node.caller.filter(|_| !self.inclusive[id].is_empty()) {
+                links[id].next_sibling = links[caller].first_callee.replace(id);
+            }
+        }
+        links
+    }
+
+    /// The samples that pass through each name.
+    pub(crate) fn inclusive_by_name(&self) -> Table<NameId, Tally> {
+        let mut sums: Table<NameId, Tally> = vec![Tally::default(); self.tree().names.len()].into();
+        for (id, node) in self.tree().nodes.iter().filter(|&(id, _)| self.outermost[id]) {
+            sums[node.frame].add(self.inclusive[id]);
+        }
+        sums
     }
 
     /// Each node's own cost with that of its callees, except the callees called `cut`.
     pub(crate) fn roll_up(&self, cut: Option<NameId>) -> Table<StackId, Tally> {
-        let mut sums: Table<StackId, Tally> = self.own.rows().iter().map(|own| own.tally).collect();
+        let mut sums: Table<StackId, Tally> = vec![Tally::default(); self.tree().nodes.len()].into();
+        self.for_each_leaf(|node, own| sums[node].add(own.tally));
         for (id, node) in self.tree().nodes.iter().rev() {
             if let Some(caller) = node.caller.filter(|_| Some(node.frame) != cut) {
                 let sum = sums[id];
@@ -177,29 +221,6 @@ impl<'a> Profile<'a> {
             }
         }
         sums
-    }
-
-    fn measure(&mut self) {
-        let mut own: Table<StackId, Own> = vec![Own::default(); self.tree().nodes.len()].into();
-        self.samples().for_each(|kept| {
-            let own = &mut own[kept.place.node];
-            own.tally.add(Tally { amount: kept.amount(), first: kept.sample.time, last: kept.end });
-            if kept.place.folded {
-                own.folded.add(kept.amount());
-            }
-        });
-        self.own = own;
-        self.sum_and_link();
-    }
-
-    fn sum_and_link(&mut self) {
-        self.inclusive = self.roll_up(None);
-        self.links = vec![Links::default(); self.own.len()].into();
-        for (id, node) in self.shaping.tree.nodes.iter().rev() {
-            if let Some(caller) = node.caller.filter(|_| !self.inclusive[id].is_empty()) {
-                self.links[id].next_sibling = self.links[caller].first_callee.replace(id);
-            }
-        }
     }
 
     /// Folds each node whose name is small in the whole profile, with all that it calls.
@@ -210,13 +231,14 @@ impl<'a> Profile<'a> {
         };
         let is_small =
             |part: Amount| is_below(part.input, total.input) && is_below(part.baseline, total.baseline);
-        let by_name = self.cost_by_name(&self.outermost());
+        let by_name = self.inclusive_by_name();
+        let may_fold =
+            |(id, name): (NameId, &Name)| name.kind != NameKind::Broken && is_small(by_name[id].amount);
+        let may_fold: Table<NameId, bool> = self.tree().names.iter().map(may_fold).collect();
 
-        let mut targets: Table<StackId, StackId> = Table::default();
+        let mut targets: Table<StackId, StackId> = Vec::with_capacity(self.inclusive.len()).into();
         for (id, node) in self.tree().nodes.iter() {
-            let folds = self.tree().name(id).kind != NameKind::Broken
-                && is_small(by_name[node.frame].inclusive.amount)
-                && is_small(self.inclusive[id].amount);
+            let folds = may_fold[node.frame] && is_small(self.inclusive[id].amount);
             let folded_caller = node.caller.filter(|&caller| folds || targets[caller] != caller);
             targets.push(folded_caller.map_or(id, |caller| targets[caller]));
         }
@@ -224,12 +246,29 @@ impl<'a> Profile<'a> {
             let node = targets[place.node];
             *place = Place { node, folded: place.folded || node != place.node };
         }
-        // Moving the nodes' sums is much cheaper than another pass over the samples.
-        for (node, &target) in targets.iter().filter(|&(node, &target)| node != target) {
-            let moved = std::mem::take(&mut self.own[node]).tally;
-            self.own[target].tally.add(moved);
-            self.own[target].folded.add(moved.amount);
+        // What remains costs as much as before.
+        for (node, _) in targets.iter().filter(|&(node, &target)| node != target) {
+            self.inclusive[node] = Tally::default();
         }
-        self.sum_and_link();
     }
+}
+
+/// Shapes the stacks that have samples in `scopes`.
+fn shape(
+    subject: &Subject<'_>,
+    scopes: &[Scope<'_>],
+    query: &Query,
+    recursion: Recursion,
+) -> Result<Shaping, Error> {
+    let mut sampled: Table<StackId, bool> = vec![false; subject.stacks.len()].into();
+    scopes.iter().for_each(|scope| scope.mark_stacks(&mut sampled));
+    let mut keeps_frameless = true;
+    for shape in &query.within {
+        let earlier = Shaping::new(subject, &sampled, shape, recursion)?;
+        sampled = earlier.places.rows().iter().map(Option::is_some).collect();
+        keeps_frameless &= earlier.frameless.is_some();
+    }
+    let mut shaping = Shaping::new(subject, &sampled, &query.shape, recursion)?;
+    shaping.frameless = shaping.frameless.filter(|_| keeps_frameless);
+    Ok(shaping)
 }

@@ -51,16 +51,16 @@ pub struct Shaped {
 }
 
 impl Query {
-    /// Filters, groups and folds `stacks`, which were spelled from `trace`.
+    /// Spells out `view`, and filters, groups and folds its stacks.
     ///
     /// As in PerfView, a frame that calls itself becomes one frame; but not if the query only filters.
-    pub fn apply(&self, trace: &Trace, stacks: NamedStacks) -> Result<Shaped, Error> {
+    pub fn apply(&self, trace: &Trace, view: &View, naming: NamingOptions) -> Result<Shaped, Error> {
         if *self == Self::default() {
-            return Ok(Shaped { stacks, warnings: Vec::new() });
+            return Ok(Shaped { stacks: NamedStacks::new(trace, view, naming), warnings: Vec::new() });
         }
         let only_filters = self.shape.group.is_empty() && self.shape.fold.is_empty();
         let recursion = if only_filters { Recursion::Keep } else { Recursion::Merge };
-        let subject = Subject::of_stacks(trace, stacks);
+        let subject = Subject::of_view(trace, view, naming);
         let profile = Profile::with_recursion(&subject, self, recursion)?;
         Ok(Shaped { stacks: profile.to_stacks(), warnings: profile.unmatched().to_vec() })
     }
@@ -76,7 +76,7 @@ impl Query {
         view: &View,
         naming: NamingOptions,
     ) -> Result<(Vec<Sample>, Vec<Unmatched>), Error> {
-        let subject = Subject::of_stacks(trace, NamedStacks::new(trace, view, naming));
+        let subject = Subject::of_view(trace, view, naming);
         let profile = Profile::new(&subject, self)?;
         let own_stack = |index: usize| view.samples[index].stack;
         let samples = profile.samples().map(|kept| Sample { stack: own_stack(kept.index), ..kept.sample });

@@ -70,7 +70,7 @@ impl Profile<'_> {
     /// The row of `ROOT`, whose inclusive cost is the total. It has no histogram.
     pub fn total_row(&self) -> Row {
         let mut cost = Cost { inclusive: self.inclusive[Tree::root()], ..Cost::default() };
-        cost.add_own(&self.own[Tree::root()]);
+        cost.add_own(&self.own()[Tree::root()]);
         self.row(self.tree().nodes[Tree::root()].frame, &cost)
     }
 

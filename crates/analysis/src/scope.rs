@@ -1,43 +1,11 @@
 //! Picks samples by process and time.
 
+use std::ops::Range;
+
 use perfbridge_trace::{Sample, StackId, Table, ThreadId, Unit};
 
 use crate::subject::{Side, end};
 use crate::{Error, Query, Window};
-
-/// The samples of one stack.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Drawn {
-    pub(crate) count: u64,
-    /// The sum of their weights, without signs.
-    pub(crate) size: u64,
-}
-
-/// A scope's samples, summed by stack.
-#[derive(Debug)]
-pub(crate) struct Census {
-    stacks: Table<StackId, Drawn>,
-    frameless: Drawn,
-}
-
-impl Census {
-    /// `stacks` is the number that the subject has.
-    pub(crate) fn new(scope: &Scope<'_>, stacks: usize) -> Self {
-        let mut census = Self { stacks: vec![Drawn::default(); stacks].into(), frameless: Drawn::default() };
-        scope.samples().for_each(|(_, sample)| {
-            let drawn = sample.stack.map_or(&mut census.frameless, |stack| &mut census.stacks[stack]);
-            drawn.count += 1;
-            drawn.size = drawn.size.saturating_add(sample.weight.unsigned_abs());
-        });
-        census
-    }
-
-    /// Each stack that has samples.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Option<StackId>, Drawn)> {
-        let stacks = self.stacks.iter().map(|(stack, &drawn)| (Some(stack), drawn));
-        stacks.chain([(None, self.frameless)]).filter(|(_, drawn)| drawn.count > 0)
-    }
-}
 
 /// The part of one side that a query asks for.
 #[derive(Debug)]
@@ -64,22 +32,39 @@ impl<'a> Scope<'a> {
         self.side.duration.map(|duration| (self.from.min(duration), self.to.min(duration)))
     }
 
-    /// Each sample in scope with its index. One that stands for an interval is cut to the time range.
+    /// Each sample in scope with its index, and with the subject's stack. One that stands for an interval is cut to the time range.
     pub(crate) fn samples(&self) -> impl Iterator<Item = (usize, Sample)> {
-        self.side.samples.iter().enumerate().filter_map(|(index, sample)| Some((index, self.cut(sample)?)))
+        self.samples_among(0..self.side.samples.len())
+    }
+
+    /// Those of [`samples`](Self::samples) whose index is one of `indexes`.
+    pub(crate) fn samples_among(&self, indexes: Range<usize>) -> impl Iterator<Item = (usize, Sample)> {
+        let spelled = self.side.samples[indexes.clone()].iter().zip(&self.side.stacks[indexes.clone()]);
+        let spelled = indexes.zip(spelled);
+        spelled.filter_map(|(index, (sample, &stack))| Some((index, self.cut(Sample { stack, ..*sample })?)))
+    }
+
+    /// Sets the row of each stack that has a sample in scope.
+    pub(crate) fn mark_stacks(&self, sampled: &mut Table<StackId, bool>) {
+        let mark = |stack| sampled[stack] = true;
+        if (self.from, self.to) == (0, u64::MAX) && !self.threads.rows().contains(&false) {
+            self.side.stacks.iter().flatten().copied().for_each(mark);
+        } else {
+            self.samples().filter_map(|(_, sample)| sample.stack).for_each(mark);
+        }
     }
 
     #[inline]
-    fn cut(&self, sample: &Sample) -> Option<Sample> {
-        let end = end(sample, self.side.unit);
+    fn cut(&self, sample: Sample) -> Option<Sample> {
+        let end = end(&sample, self.side.unit);
         if !self.threads[sample.thread] {
             None
         } else if self.from <= sample.time && end <= self.to {
-            Some(*sample)
+            Some(sample)
         } else if self.side.unit == Unit::Nanoseconds {
             let time = sample.time.max(self.from);
             let overlap = end.min(self.to).checked_sub(time).filter(|&overlap| overlap > 0)?;
-            Some(Sample { time, weight: i64::try_from(overlap).ok()? * sample.weight.signum(), ..*sample })
+            Some(Sample { time, weight: i64::try_from(overlap).ok()? * sample.weight.signum(), ..sample })
         } else {
             None
         }

@@ -1,10 +1,15 @@
 //! What is analysed: one view, or an input and its baseline over the same names.
 
+use std::sync::OnceLock;
+
+use perfbridge_trace::parallel::join;
 use perfbridge_trace::{
-    Interner, Name, NameId, NamedStacks, NamingOptions, Sample, Stacks, Trace, Unit, View, ViewKind,
+    Interner, Name, NameId, NamingOptions, Sample, Spelling, StackId, Stacks, Table, Trace, Unit, View,
+    ViewKind,
 };
 
 use crate::Error;
+use crate::content::Content;
 
 /// The view of this kind, or the trace's default, if it has samples.
 pub fn pick_view<'a>(trace: &'a Trace, kind: Option<&ViewKind>) -> Result<&'a View, Error> {
@@ -25,15 +30,18 @@ pub struct Subject<'a> {
     pub(crate) stacks: Stacks<NameId>,
     pub(crate) input: Side<'a>,
     pub(crate) baseline: Option<Side<'a>>,
+    pub(crate) contents: OnceLock<Table<StackId, Content>>,
 }
 
-/// The samples of one trace. Their stacks are the subject's.
+/// One view of one trace.
 #[derive(Debug)]
 pub(crate) struct Side<'a> {
     pub(crate) trace: &'a Trace,
     pub(crate) kind: ViewKind,
     pub(crate) unit: Unit,
-    pub(crate) samples: Vec<Sample>,
+    pub(crate) samples: &'a [Sample],
+    /// Each sample's stack among the subject's.
+    pub(crate) stacks: Vec<Option<StackId>>,
     /// The weight of one draw, which measures the sampling error.
     pub(crate) period: f64,
     /// Nanoseconds, or `None` if the samples' times mean nothing.
@@ -43,19 +51,31 @@ pub(crate) struct Side<'a> {
 impl<'a> Subject<'a> {
     /// One view of `trace`: see [`pick_view`].
     pub fn new(trace: &'a Trace, view: Option<&ViewKind>, naming: NamingOptions) -> Result<Self, Error> {
-        Ok(Self::of_stacks(trace, NamedStacks::new(trace, pick_view(trace, view)?, naming)))
+        Ok(Self::of_view(trace, pick_view(trace, view)?, naming))
     }
 
-    pub(crate) fn of_stacks(trace: &'a Trace, named: NamedStacks) -> Self {
-        let NamedStacks { kind, unit, names, stacks, samples } = named;
-        let period = trace.view(&kind).and_then(|view| view.period).unwrap_or_else(|| period(unit, &samples));
+    pub(crate) fn of_view(trace: &'a Trace, view: &'a View, naming: NamingOptions) -> Self {
+        let (unit, samples) = (view.unit, view.samples.as_slice());
+        let period = view.period.unwrap_or_else(|| period(unit, samples));
         let captures = trace.captures.rows();
-        let duration = captures.iter().all(|capture| !capture.untimed).then(|| {
-            let stated = captures.iter().map(|capture| capture.duration);
-            stated.chain(samples.iter().map(|sample| end(sample, unit))).max().unwrap_or(0)
-        });
-        let input = Side { trace, kind, unit, samples, period: period as f64, duration };
-        Self { names, stacks, input, baseline: None }
+        let duration = || {
+            captures.iter().all(|capture| !capture.untimed).then(|| {
+                let stated = captures.iter().map(|capture| capture.duration);
+                stated.chain(samples.iter().map(|sample| end(sample, unit))).max().unwrap_or(0)
+            })
+        };
+        let (Spelling { names, stacks, sample_stacks }, duration) =
+            join(samples.len(), || Spelling::new(trace, view, naming), duration);
+        let input = Side {
+            trace,
+            kind: view.kind.clone(),
+            unit,
+            samples,
+            stacks: sample_stacks,
+            period: period as f64,
+            duration,
+        };
+        Self { names, stacks, input, baseline: None, contents: OnceLock::new() }
     }
 
     pub(crate) fn sides(&self) -> impl Iterator<Item = &Side<'a>> {
@@ -64,6 +84,7 @@ impl<'a> Subject<'a> {
 }
 
 /// When `sample` ends: a weight of time is also the length of what the sample stands for.
+#[inline]
 pub(crate) fn end(sample: &Sample, unit: Unit) -> u64 {
     let length = if unit == Unit::Nanoseconds { sample.weight.unsigned_abs() } else { 0 };
     sample.time.saturating_add(length)

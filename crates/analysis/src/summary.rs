@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use perfbridge_trace::{Capture, NameKind, Quality, StackId, Table, Trace, Unit, ViewKind};
+use perfbridge_trace::{Capture, Quality, Trace, Unit, ViewKind};
 use serde::Serialize;
 
 use crate::scope::Scope;
@@ -39,15 +39,6 @@ pub struct Summary {
     pub cautions: Vec<String>,
     /// What the capture says of itself.
     pub notes: Vec<String>,
-}
-
-/// What one of the subject's stacks holds.
-#[derive(Clone, Copy, Default)]
-struct Content {
-    frames: u32,
-    unnamed_frames: u32,
-    is_broken: bool,
-    ends_unnamed: bool,
 }
 
 impl Summary {
@@ -98,10 +89,13 @@ impl Profile<'_> {
     }
 
     fn summarize(&self, scope: &Scope<'_>, of_baseline: bool) -> Summary {
-        let contents = contents(self.subject);
+        let contents = self.subject.contents();
         let [mut weight, mut broken, mut unnamed, mut frames, mut unnamed_frames] = [0.0; 5];
         let mut samples = 0;
-        self.drawn(of_baseline).for_each(|(stack, drawn)| {
+        self.census(of_baseline).for_each(|stack, drawn| {
+            if self.place(stack).is_none() {
+                return;
+            }
             let content = stack.map(|stack| contents[stack]).unwrap_or_default();
             let size = drawn.size as f64;
             samples += drawn.count;
@@ -142,23 +136,6 @@ impl Profile<'_> {
             notes: captures.iter().flat_map(|capture| capture.notes.clone()).collect(),
         }
     }
-}
-
-fn contents(subject: &Subject<'_>) -> Table<StackId, Content> {
-    let kinds: Table<_, NameKind> = subject.names.rows().iter().map(|name| name.kind).collect();
-    let mut contents: Table<StackId, Content> = Vec::with_capacity(subject.stacks.len()).into();
-    for stack in subject.stacks.rows() {
-        let mut content = stack.caller.map(|caller| contents[caller]).unwrap_or_default();
-        let kind = kinds[stack.frame];
-        content.is_broken |= kind == NameKind::Broken;
-        if matches!(kind, NameKind::Function | NameKind::Unknown | NameKind::Stub) {
-            content.ends_unnamed = kind == NameKind::Unknown;
-            content.frames += 1;
-            content.unnamed_frames += u32::from(content.ends_unnamed);
-        }
-        contents.push(content);
-    }
-    contents
 }
 
 fn too_few(draws: f64) -> String {

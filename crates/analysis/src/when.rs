@@ -1,11 +1,15 @@
 //! PerfView's "When" column: a row's cost over time, as 32 characters.
 
 use std::fmt::{self, Write};
+use std::ops::Range;
 
+use perfbridge_trace::parallel::join;
 use perfbridge_trace::{StackId, Table, Unit};
 use serde::{Serialize, Serializer};
 
 use crate::Profile;
+use crate::scope::Scope;
+use crate::subject::end;
 
 const BUCKETS: usize = 32;
 
@@ -50,8 +54,12 @@ impl Buckets {
     #[inline]
     pub(crate) fn spread(self, (from, to): (u64, u64), weight: f64, mut add: impl FnMut(usize, f64)) {
         let position = |time: u64| time.saturating_sub(self.start) as f64 / self.width;
+        let bucket = |position: f64| (position as u32 as usize).min(self.count - 1);
+        if from == to {
+            return add(bucket(position(from)), weight);
+        }
         let (from, to) = (position(from), position(to));
-        let (first, last) = ((from as usize).min(self.count - 1), (to as usize).min(self.count - 1));
+        let (first, last) = (bucket(from), bucket(to));
         if first == last {
             return add(first, weight);
         }
@@ -79,37 +87,106 @@ impl Profile<'_> {
     ) -> Vec<Option<When>> {
         let Some(range) = self.range() else { return vec![None; rows] };
         let buckets = Buckets::new(range, BUCKETS);
-        let mut totals = [0.0; BUCKETS];
-        let mut parts: [Vec<(u32, f32)>; BUCKETS] = Default::default();
-        self.samples().for_each(|kept| {
-            let slot = slot_of[kept.place.node];
-            let weight = kept.sample.weight as f64 * if kept.in_baseline { -self.scale } else { 1.0 };
-            buckets.spread((kept.sample.time, kept.end), weight, |bucket, part| {
-                totals[bucket] += if kept.in_baseline { 0.0 } else { part };
-                parts[bucket].extend(slot.map(|slot| (slot, part as f32)));
-            });
-        });
-
-        // One bucket at a time, so that a tree of millions of nodes needs one number for each, not 32.
-        let mut histograms = vec![[0.0; BUCKETS]; rows];
-        let mut sums = vec![0.0; slots.len()];
-        for (bucket, parts) in parts.iter().enumerate() {
-            parts.iter().for_each(|&(slot, part)| sums[slot as usize] += f64::from(part));
-            for (index, slot) in slots.iter().enumerate().rev() {
-                let sum = std::mem::take(&mut sums[index]);
-                if sum != 0.0 {
-                    histograms[slot.row as usize][bucket] += sum;
-                    slot.parent.into_iter().for_each(|parent| sums[parent as usize] += sum);
-                }
-            }
+        let targets = Targets::new(self, slot_of, slots.len() as u32);
+        let mut spreads = Vec::new();
+        for (scope, factor) in self.scopes.iter().zip([1.0, -self.scale]) {
+            let spread = |indexes| Spread::new(scope, indexes, &targets, buckets, factor);
+            let samples = scope.side.samples.len();
+            spreads.push(in_halves(samples, samples, spread));
         }
 
+        // One bucket at a time, so that a tree of millions of nodes needs one number for each, not 32.
+        let sum_up = |some_buckets: Range<usize>| {
+            let mut sums = vec![0.0; slots.len() + 1];
+            let column = |bucket| {
+                for &(slot, part) in spreads.iter().flatten().flat_map(|spread| &spread.parts[bucket]) {
+                    sums[slot as usize] += f64::from(part);
+                }
+                move_to_rows(&mut sums, slots, rows)
+            };
+            some_buckets.map(column).collect::<Vec<_>>()
+        };
+        let columns: Vec<_> =
+            in_halves(self.subject.input.samples.len(), BUCKETS, sum_up).into_iter().flatten().collect();
+
+        let total = |bucket: usize| spreads[0].iter().map(|half| half.totals[bucket]).sum::<f64>().abs();
         let full = match self.subject.input.unit {
             Unit::Nanoseconds => buckets.width,
-            _ => totals.iter().fold(0.0, |most: f64, total| most.max(total.abs())) / 2.0,
+            _ => (0..BUCKETS).map(total).fold(0.0, f64::max) / 2.0,
         };
         let level = |value: f64| if full > 0.0 { (value / full) as f32 } else { 0.0 };
-        histograms.iter().map(|row| Some(When(row.map(level)))).collect()
+        (0..rows).map(|row| Some(When(std::array::from_fn(|bucket| level(columns[bucket][row]))))).collect()
+    }
+}
+
+/// Does `work` on each half of `0..count`, which takes a pass over `rows` rows.
+fn in_halves<T: Send>(rows: usize, count: usize, work: impl Fn(Range<usize>) -> T + Sync) -> [T; 2] {
+    join(rows, || work(0..count / 2), || work(count / 2..count)).into()
+}
+
+/// Each row's inclusive cost, from each slot's own in `sums`, which it leaves zero.
+fn move_to_rows(sums: &mut [f64], slots: &[Slot], rows: usize) -> Vec<f64> {
+    let mut costs = vec![0.0; rows];
+    for (index, slot) in slots.iter().enumerate().rev() {
+        let sum = std::mem::take(&mut sums[index]);
+        costs[slot.row as usize] += sum;
+        if let Some(parent) = slot.parent {
+            sums[parent as usize] += sum;
+        }
+    }
+    costs
+}
+
+/// The slot of each of the subject's stacks. One small table costs each sample one cache miss at most.
+struct Targets {
+    stacks: Table<StackId, u32>,
+    frameless: u32,
+}
+
+impl Targets {
+    const DROPPED: u32 = u32::MAX;
+
+    /// What is in no slot goes to `spare`.
+    fn new(profile: &Profile<'_>, slot_of: &Table<StackId, Option<u32>>, spare: u32) -> Self {
+        let target =
+            |stack| profile.place(stack).map_or(Self::DROPPED, |place| slot_of[place.node].unwrap_or(spare));
+        let stacks = profile.subject.stacks.iter().map(|(id, _)| target(Some(id))).collect();
+        Self { stacks, frameless: target(None) }
+    }
+}
+
+/// Some samples, shared among the buckets.
+struct Spread {
+    totals: [f64; BUCKETS],
+    /// Each with its slot.
+    parts: [Vec<(u32, f32)>; BUCKETS],
+}
+
+impl Spread {
+    /// Every weight is multiplied by `factor`.
+    fn new(
+        scope: &Scope<'_>,
+        indexes: Range<usize>,
+        targets: &Targets,
+        buckets: Buckets,
+        factor: f64,
+    ) -> Self {
+        // In a loop of their own, the cache misses overlap.
+        let target = |stack: &Option<StackId>| stack.map_or(targets.frameless, |stack| targets.stacks[stack]);
+        let slots: Vec<_> = scope.side.stacks[indexes.clone()].iter().map(target).collect();
+        let mut spread = Self { totals: [0.0; BUCKETS], parts: Default::default() };
+        scope.samples_among(indexes.clone()).for_each(|(index, sample)| {
+            let slot = slots[index - indexes.start];
+            if slot == Targets::DROPPED {
+                return;
+            }
+            let span = (sample.time, end(&sample, scope.side.unit));
+            buckets.spread(span, sample.weight as f64 * factor, |bucket, part| {
+                spread.totals[bucket] += part;
+                spread.parts[bucket].push((slot, part as f32));
+            });
+        });
+        spread
     }
 }
 

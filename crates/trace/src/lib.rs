@@ -13,8 +13,10 @@ mod merge;
 mod module;
 mod named;
 mod naming;
+pub mod parallel;
 mod process;
 mod sample;
+mod spelling;
 mod stack;
 mod symbol;
 mod table;
@@ -32,6 +34,7 @@ pub use named::{Name, NameId, NameKind, NamedStacks, NamingOptions};
 pub use naming::Naming;
 pub use process::{Container, Process, ProcessId, Thread, ThreadId};
 pub use sample::{Sample, Unit, View, ViewKind};
+pub use spelling::Spelling;
 pub use stack::{StackId, StackNode, Stacks};
 pub use symbol::{
     Checksum, IlLocation, Location, SourceFile, SourceFileId, SourceLine, Symbol, Symbols, Unknown,

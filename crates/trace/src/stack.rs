@@ -35,6 +35,13 @@ pub struct Stacks<F> {
 }
 
 impl<F: Copy + Eq + Hash> Stacks<F> {
+    /// An empty one with room for a tree like `other`.
+    pub fn sized_like<G>(other: &Stacks<G>) -> Self {
+        let runs = other.iter().filter(|&(id, node)| after(node.caller) != id).count();
+        let nodes = Vec::with_capacity(other.len()).into();
+        Self { nodes, run_starts: HashTable::with_capacity(runs), indexed: 0 }
+    }
+
     /// The stack in which `caller` calls `frame`.
     #[inline]
     pub fn call(&mut self, caller: Option<StackId>, frame: F) -> StackId {
@@ -89,6 +96,29 @@ impl<F: Copy + Eq + Hash> Stacks<F> {
     }
 }
 
+impl<F> Stacks<F> {
+    /// Each node before its callees, with the position in this list at which they end.
+    pub fn depth_first(&self) -> Vec<(StackId, u32)> {
+        // A node's entry is first the size of its subtree, and once it is placed, where its next callee goes.
+        let mut room: Table<StackId, u32> = vec![1; self.len()].into();
+        for (id, node) in self.iter().rev() {
+            if let Some(caller) = node.caller {
+                room[caller] += room[id];
+            }
+        }
+        let mut order = vec![(StackId::from(0), 0); self.len()];
+        let mut next_root = 0;
+        for (id, node) in self.iter() {
+            let size = room[id];
+            let next = node.caller.map_or(&mut next_root, |caller| &mut room[caller]);
+            let position = std::mem::replace(next, *next + size);
+            room[id] = position + 1;
+            order[position as usize] = (id, position + size);
+        }
+        order
+    }
+}
+
 /// The row that follows `caller`'s.
 #[inline]
 fn after(caller: Option<StackId>) -> StackId {
@@ -133,6 +163,19 @@ mod tests {
                 let id = stacks.extend(None, path.iter().copied());
                 prop_assert!(stacks.walk(id).eq(path.iter().rev().copied()));
                 prop_assert_eq!(*ids.entry(path).or_insert(id), id);
+            }
+        }
+
+        #[test]
+        fn a_node_is_followed_by_exactly_its_callees(paths in vec(vec(0..3u8, 1..6), 0..20)) {
+            let mut stacks = Stacks::default();
+            paths.into_iter().for_each(|path| _ = stacks.extend(None, path));
+            let path = |id| Vec::from_iter(stacks.walk(Some(id)));
+            let order = stacks.depth_first();
+            for (position, &(node, end)) in order.iter().enumerate() {
+                for (other, &(id, _)) in order.iter().enumerate() {
+                    prop_assert_eq!((position..end as usize).contains(&other), path(id).ends_with(&path(node)));
+                }
             }
         }
     }

@@ -156,6 +156,11 @@ pub struct Interner<I, T> {
 }
 
 impl<I: Id, T: Hash + Eq> Interner<I, T> {
+    /// An empty one that takes `rows` rows without hashing any of them twice.
+    pub fn with_capacity(rows: usize) -> Self {
+        Self { table: Vec::with_capacity(rows).into(), index: HashTable::with_capacity(rows) }
+    }
+
     /// The id of `row`, which is added if it is new.
     #[inline]
     pub fn intern(&mut self, row: T) -> I {

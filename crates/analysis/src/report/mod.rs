@@ -2,16 +2,16 @@
 
 mod columns;
 mod text;
+mod tree;
 
 use std::io::{self, Write};
 
 use perfbridge_trace::{NamingOptions, Trace, ViewKind};
 use serde::Serialize;
 
-use crate::{Branch, ByName, Column, Error, Outline, Profile, Query, Row, Show, Subject, Summary, Walk};
+use crate::{ByName, Column, Error, Profile, Query, Row, Subject, Summary, Walk};
 
 const TEXT_ROWS: usize = 30;
-const TEXT_TREE_MIN_PERCENT: f64 = 1.0;
 /// As in PerfView, the overweight analysis leaves out names that explain less of the change.
 const LEAST_RESPONSIBILITY: f64 = 2.0;
 
@@ -145,7 +145,7 @@ impl Report {
             Layout::Tree => report.list_tree(profile, Walk::TopDown),
             Layout::Inverted => report.list_tree(profile, Walk::BottomUp),
             Layout::Callers(pattern) | Layout::Callees(pattern) => {
-                let found = ByName::new(profile, Column::Inclusive.into()).find(profile, pattern)?;
+                let found = ByName::unsorted(profile).find(profile, pattern)?;
                 if let [_, second, ..] = found[..] {
                     let (count, second) = (found.len(), profile.text(second));
                     report.warnings.push(format!(
@@ -176,20 +176,25 @@ impl Report {
         matches!(self.options.format, ReportFormat::Text { .. })
     }
 
-    /// Cuts `list` to the rows asked for.
-    fn keep_top<T>(&mut self, list: &mut Vec<T>, in_text: Option<usize>) {
-        let top = self.options.top.or(in_text.filter(|_| self.is_text())).filter(|&top| top > 0);
-        self.is_cut_short |= top.is_some_and(|top| top < list.len());
-        list.truncate(top.unwrap_or(usize::MAX));
+    /// How many rows are asked for.
+    fn top(&self, in_text: Option<usize>) -> usize {
+        self.options.top.or(in_text.filter(|_| self.is_text())).filter(|&top| top > 0).unwrap_or(usize::MAX)
+    }
+
+    fn keep_top<T>(&mut self, list: &mut Vec<T>, top: usize) {
+        self.is_cut_short |= top < list.len();
+        list.truncate(top);
     }
 
     fn list_names(&mut self, profile: &Profile<'_>) {
-        let by_name = ByName::new(profile, self.options.sort.unwrap_or(Column::Exclusive).into());
+        let by_name = ByName::unsorted(profile);
         let mut names = by_name.names().to_vec();
         if let Some(least) = self.options.min_percent {
             names.retain(|&name| by_name.row(profile, name).inclusive_percent.abs() >= least);
         }
-        self.keep_top(&mut names, Some(TEXT_ROWS));
+        let (order, top) = (self.options.sort.unwrap_or(Column::Exclusive).into(), self.top(Some(TEXT_ROWS)));
+        self.is_cut_short = top < names.len();
+        by_name.keep_first(profile, order, &mut names, top);
         self.rows = by_name.rows(profile, &names);
     }
 
@@ -210,40 +215,7 @@ impl Report {
         weighed.sort_by(|(_, a), (_, b)| {
             b.interest.cmp(&a.interest).then(b.overweight.total_cmp(&a.overweight))
         });
-        self.keep_top(&mut weighed, Some(TEXT_ROWS));
+        self.keep_top(&mut weighed, self.top(Some(TEXT_ROWS)));
         self.rows = by_name.rows(profile, &weighed.iter().map(|&(name, _)| name).collect::<Vec<_>>());
-    }
-
-    fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) {
-        let has_default = self.is_text() && self.options.top.is_none();
-        let percent =
-            self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
-        // The share is of the top row, so that the callers of a small method can be seen too.
-        let mut least = None;
-        let mut has_hidden = false;
-        let show = |branch: &Branch| {
-            let is_shown = branch.share >= *least.get_or_insert(branch.share * percent / 100.0);
-            has_hidden |= !is_shown;
-            if is_shown { Show::Open } else { Show::Hidden }
-        };
-        let outline =
-            Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
-        let rows = outline.rows(profile, 0..usize::MAX);
-
-        // Differences may cancel in a parent, so a row counts as much as the largest below it.
-        let mut peaks: Vec<_> = rows.iter().map(|row| row.inclusive_percent.abs()).collect();
-        for (row, branch) in outline.branches().iter().enumerate().rev() {
-            if let Some(parent) = branch.parent {
-                peaks[parent] = peaks[parent].max(peaks[row]);
-            }
-        }
-        let least = if self.baseline.is_some() { least.unwrap_or(0.0) * 100.0 } else { 0.0 };
-        let mut kept: Vec<_> = (0..rows.len()).filter(|&row| row == 0 || peaks[row] >= least).collect();
-        self.is_cut_short = has_hidden || kept.len() < rows.len();
-        kept.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
-        self.keep_top(&mut kept, None);
-        kept.sort_unstable();
-        let is_kept = |(row, _): &(usize, Row)| kept.binary_search(row).is_ok();
-        self.rows = rows.into_iter().enumerate().filter(is_kept).map(|(_, row)| row).collect();
     }
 }

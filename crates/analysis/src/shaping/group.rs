@@ -1,7 +1,6 @@
 //! Group patterns and presets: which group a name belongs to.
 
 use perfbridge_trace::{Name, NameKind};
-use regex::Captures;
 
 use super::Unmatched;
 use super::my_code::MyCode;
@@ -107,7 +106,7 @@ impl Rule {
     fn apply(&mut self, name: &Name, before_async: Option<&Name>) -> Option<Group> {
         let (text, keeps_entry) = match self {
             Self::Pattern { pattern, template, keeps_entry } if template.contains('$') => {
-                (expand(template, &pattern.captures(&name.text)?), *keeps_entry)
+                (expand(template, pattern.captures(&name.text)?), *keeps_entry)
             }
             Self::Pattern { pattern, template, keeps_entry } => {
                 (pattern.matches(&name.text).then(|| template.clone())?, *keeps_entry)
@@ -134,15 +133,12 @@ impl Rule {
 }
 
 /// Fills in `$&` and `$0` to `$9`. Unlike in `regex`, a number is one digit, and letters may follow it.
-fn expand(template: &str, captures: &Captures<'_>) -> String {
+fn expand<'n>(template: &str, capture: impl Fn(usize) -> &'n str) -> String {
     let mut text = String::new();
     let mut rest = template.chars().peekable();
     while let Some(c) = rest.next() {
         match rest.next_if(|&next| c == '$' && (next == '&' || next.is_ascii_digit())) {
-            Some(which) => {
-                let capture = captures.get(which.to_digit(10).unwrap_or(0) as usize);
-                text.push_str(capture.map_or("", |capture| capture.as_str()));
-            }
+            Some(which) => text.push_str(capture(which.to_digit(10).unwrap_or(0) as usize)),
             None => text.push(c),
         }
     }

@@ -6,7 +6,7 @@ mod my_code;
 mod pattern;
 mod source_names;
 
-use perfbridge_trace::{Interner, Name, NameId, NameKind, StackId, Stacks, Table};
+use perfbridge_trace::{Id, Interner, Name, NameId, NameKind, StackId, Stacks, Table};
 
 use self::group::Grouping;
 pub use self::group::PRESETS;
@@ -15,7 +15,7 @@ pub use self::pattern::Unmatched;
 pub(crate) use self::source_names::{is_state_machine, name_in_source};
 use crate::{Error, Field, Shape, Subject};
 
-/// Each has a bit in the state of a stack.
+/// Each has a bit in a `u64`.
 const MAX_INCLUDE_PATTERNS: usize = u64::BITS as usize;
 
 /// What becomes of a frame that calls itself.
@@ -37,8 +37,16 @@ impl Tree {
         StackId::from(0)
     }
 
-    pub(crate) fn name(&self, node: StackId) -> &Name {
-        &self.names[self.nodes[node].frame]
+    /// Whether each node is the first of its name on its stack.
+    pub(crate) fn outermost(&self) -> Table<StackId, bool> {
+        let mut outermost: Table<StackId, bool> = vec![false; self.nodes.len()].into();
+        let mut covered_until: Table<NameId, u32> = vec![0; self.names.len()].into();
+        for (position, (node, end)) in (0..).zip(self.nodes.depth_first()) {
+            let until = &mut covered_until[self.nodes[node].frame];
+            outermost[node] = position >= *until;
+            *until = end.max(*until);
+        }
+        outermost
     }
 }
 
@@ -71,31 +79,33 @@ impl Shaping {
     ) -> Result<Self, Error> {
         let mut shaper = Shaper::new(shape, subject, recursion)?;
         let mut needed = sampled.clone();
+        let mut occurs: Table<NameId, bool> = vec![false; subject.names.len()].into();
         for (id, stack) in subject.stacks.iter().rev() {
+            occurs[stack.frame] |= needed[id];
             if let Some(caller) = stack.caller.filter(|_| needed[id]) {
                 needed[caller] = true;
             }
         }
+        let fate = |(id, name)| if occurs[id] { shaper.fate(name) } else { Fate::Excluded };
+        let fates: Table<NameId, Fate> = subject.names.iter().map(fate).collect();
 
-        let start = State { place: Place { node: Tree::root(), folded: false }, group: None, included: 0 };
-        let mut fates: Table<NameId, Option<Fate>> = vec![None; subject.names.len()].into();
-        let mut states: Table<StackId, Option<State>> = Vec::with_capacity(subject.stacks.len()).into();
+        let start = State { place: Place { node: Tree::root(), folded: false }, group: None };
+        let mut places: Table<StackId, Option<Place>> = Vec::with_capacity(subject.stacks.len()).into();
+        let mut groups: Table<StackId, Option<NameId>> = Vec::with_capacity(subject.stacks.len()).into();
         for (id, stack) in subject.stacks.iter() {
-            let state = needed[id].then(|| {
-                let fate = fates[stack.frame].get_or_insert_with(|| shaper.fate(&subject.names[stack.frame]));
-                shaper.call(stack.caller.map_or(Some(start), |caller| states[caller])?, fate)
-            });
-            states.push(state.flatten());
+            let state_of = |caller| Some(State { place: places[caller]?, group: groups[caller] });
+            let caller = stack.caller.map_or(Some(start), state_of).filter(|_| needed[id]);
+            let state = caller.and_then(|caller| shaper.call(caller, &fates[stack.frame]));
+            places.push(state.map(|state| state.place));
+            groups.push(state.and_then(|state| state.group));
         }
 
-        let all_included = |state: &State| state.included.count_ones() as usize == shaper.include.len();
-        let place = |state: Option<State>| Some(state.filter(all_included)?.place);
-        Ok(Self {
-            places: states.iter().map(|(id, &state)| place(state.filter(|_| sampled[id]))).collect(),
-            frameless: place(Some(start)),
-            unmatched: shaper.unmatched(),
-            tree: shaper.tree,
-        })
+        let all_included = |place: &Place| shaper.is_included(place.node);
+        for (place, &is_sampled) in places.rows_mut().iter_mut().zip(sampled.rows()) {
+            *place = place.filter(|place| is_sampled && all_included(place));
+        }
+        let frameless = Some(start.place).filter(all_included);
+        Ok(Self { places, frameless, unmatched: shaper.unmatched(), tree: shaper.tree })
     }
 
     #[inline]
@@ -126,8 +136,6 @@ struct State {
     place: Place,
     /// The group of its innermost shown frame.
     group: Option<NameId>,
-    /// A bit for each include pattern that has matched.
-    included: u64,
 }
 
 struct Shaper {
@@ -137,6 +145,8 @@ struct Shaper {
     exclude: Vec<Pattern>,
     recursion: Recursion,
     tree: Tree,
+    /// For each node, a bit for each include pattern that matches on the way to it. Empty without such patterns.
+    included: Table<StackId, u64>,
 }
 
 impl Shaper {
@@ -146,12 +156,15 @@ impl Shaper {
             let reason = format!("a list may hold at most {MAX_INCLUDE_PATTERNS} patterns");
             return Err(Error::Pattern { field: Field::Include, pattern: shape.include.clone(), reason });
         }
-        let mut tree = Tree { names: Interner::default(), nodes: Stacks::default() };
+        // A name may give both a group and an entry into it.
+        let names = Interner::with_capacity(2 * subject.names.len());
+        let mut tree = Tree { names, nodes: Stacks::sized_like(&subject.stacks) };
         let root = tree.names.intern(Name { text: "ROOT".into(), kind: NameKind::Capture });
         tree.nodes.call(None, root);
         Ok(Self {
             grouping: Grouping::new(&shape.group, subject)?,
             fold: Pattern::list(Field::Fold, &shape.fold)?,
+            included: if include.is_empty() { Table::default() } else { vec![0].into() },
             include,
             exclude: Pattern::list(Field::Exclude, &shape.exclude)?,
             recursion,
@@ -168,7 +181,7 @@ impl Shaper {
         };
         let name = match group {
             Some(group) if keeps_entry => {
-                let text = format!("{} <<{}>>", names[group].text, original.text);
+                let text = [&names[group].text, " <<", &original.text, ">>"].concat();
                 names.intern(Name { text: text.into(), kind: NameKind::Label })
             }
             Some(group) => group,
@@ -207,7 +220,14 @@ impl Shaper {
             }
         };
         let place = Place { node: self.tree.nodes.call(Some(node), name), folded: false };
-        Some(State { place, group, included: caller.included | included })
+        if place.node.index() == self.included.len() {
+            self.included.push(self.included[node] | included);
+        }
+        Some(State { place, group })
+    }
+
+    fn is_included(&self, node: StackId) -> bool {
+        self.included.get(node).is_none_or(|bits| bits.count_ones() as usize == self.include.len())
     }
 
     fn unmatched(&self) -> Vec<Unmatched> {

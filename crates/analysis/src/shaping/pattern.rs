@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use regex::{Captures, Regex, RegexBuilder};
+use regex::{CaptureLocations, Regex, RegexBuilder};
 use serde::Serialize;
 
 use crate::{Error, Field};
@@ -13,6 +13,8 @@ pub struct Pattern {
     field: Field,
     text: String,
     regex: Regex,
+    /// Of the last call of `captures`.
+    locations: CaptureLocations,
     has_matched: bool,
 }
 
@@ -29,7 +31,7 @@ impl Pattern {
             let message = error.to_string();
             invalid(message.lines().last().unwrap_or_default().trim_start_matches("error: ").into())
         })?;
-        Ok(Self { field, text: text.into(), regex, has_matched: false })
+        Ok(Self { field, text: text.into(), locations: regex.capture_locations(), regex, has_matched: false })
     }
 
     pub(super) fn list(field: Field, text: &str) -> Result<Vec<Self>, Error> {
@@ -43,10 +45,12 @@ impl Pattern {
         matches
     }
 
-    pub(super) fn captures<'n>(&mut self, name: &'n str) -> Option<Captures<'n>> {
-        let captures = self.regex.captures(name);
-        self.has_matched |= captures.is_some();
-        captures
+    /// If it matches, the text of each capture by its number: empty for one that took no part.
+    pub(super) fn captures<'n>(&mut self, name: &'n str) -> Option<impl Fn(usize) -> &'n str> {
+        self.regex.captures_read(&mut self.locations, name)?;
+        self.has_matched = true;
+        let locations = &self.locations;
+        Some(move |number| locations.get(number).map_or("", |(start, end)| &name[start..end]))
     }
 
     pub(super) fn unmatched(&self) -> Option<Unmatched> {

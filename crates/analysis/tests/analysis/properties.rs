@@ -1,7 +1,7 @@
 //! What holds for any capture and any patterns.
 
-use perfbridge_analysis::{Layout, Query, Report, Row, Shape, comparison_key};
-use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
+use perfbridge_analysis::{Layout, MethodLines, Query, Report, ReportOptions, Row, Shape, comparison_key};
+use perfbridge_trace::{NamingOptions, Trace};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -54,7 +54,7 @@ proptest! {
         prop_assert_eq!(by_name.rows.iter().map(|row| row.exclusive).sum::<f64>(), total);
         prop_assert!(by_name.rows.iter().all(|row| row.inclusive <= total && row.folded <= row.exclusive));
 
-        let shaped = query.apply(&trace, NamedStacks::new(&trace, view, NamingOptions::default())).unwrap();
+        let shaped = query.apply(&trace, view, NamingOptions::default()).unwrap();
         prop_assert_eq!(shaped.stacks.samples.iter().map(|sample| sample.weight).sum::<i64>(), view.total());
     }
 
@@ -79,6 +79,28 @@ proptest! {
         for name in by_name.iter().filter(|row| row.exclusive > 0.0 && row.name != "ROOT") {
             let leaf = children(&inverted, 0).find(|row| row.name == name.name).unwrap();
             prop_assert_eq!(leaf.inclusive, name.exclusive);
+        }
+    }
+
+    #[test]
+    fn the_top_of_a_table_is_the_heaviest_of_all_its_rows(trace in traces(), query in reshapings(), top in 1..12usize) {
+        for layout in [Layout::ByName, Layout::Tree, Layout::Inverted] {
+            let mut all: Vec<_> = report(&trace, &query, layout.clone()).rows.into_iter().enumerate().collect();
+            if layout != Layout::ByName {
+                all.sort_by(|(_, a), (_, b)| b.inclusive.total_cmp(&a.inclusive));
+            }
+            all.truncate(top);
+            all.sort_by_key(|&(position, _)| position);
+            let cut = Report::new(&trace, &ReportOptions { top: Some(top), ..options(&query, layout) }).unwrap();
+            prop_assert_eq!(cut.rows, Vec::from_iter(all.into_iter().map(|(_, row)| row)));
+        }
+    }
+
+    #[test]
+    fn a_method_costs_as_much_by_line_as_by_name(trace in traces()) {
+        for row in report(&trace, &Query::default(), Layout::ByName).rows.iter().filter(|row| row.name.ends_with(')')) {
+            let cost = MethodLines::new(&trace, None, &Query::default(), &row.name).unwrap().cost;
+            prop_assert_eq!([cost.exclusive as f64 / 1e6, cost.inclusive as f64 / 1e6], [row.exclusive, row.inclusive]);
         }
     }
 

@@ -1,7 +1,7 @@
 //! What PerfView has no answer for: presets, processes, summaries, warnings and the text.
 
-use perfbridge_analysis::{Error, Layout, Query, Report, ReportOptions, Shape, Summary};
-use perfbridge_trace::{Capture, NamedStacks, NamingOptions, Process, Trace};
+use perfbridge_analysis::{Error, Layout, MethodLines, Query, Report, ReportOptions, Shape, Summary};
+use perfbridge_trace::{Capture, NamingOptions, Process, Sample, Trace};
 
 use crate::traces::{add, grouped, inclusive, options, report, trace};
 
@@ -70,9 +70,8 @@ fn a_process_is_picked_by_id_program_or_assembly() {
 #[test]
 fn filtering_alone_leaves_stacks_as_they_are_and_nothing_of_the_rest() {
     let trace = two_processes();
-    let stacks = NamedStacks::new(&trace, &trace.views[0], NamingOptions::default());
-    let shaped =
-        Query { process: Some("7".into()), ..Query::default() }.apply(&trace, stacks).unwrap().stacks;
+    let query = Query { process: Some("7".into()), ..Query::default() };
+    let shaped = query.apply(&trace, &trace.views[0], NamingOptions::default()).unwrap().stacks;
     assert_eq!(shaped.lines(shaped.samples[0].stack).take(2).collect::<Vec<_>>(), ["a", "a"]);
     assert_eq!((shaped.samples.len(), shaped.names.len()), (1, 3));
 }
@@ -145,6 +144,29 @@ fn a_very_deep_stack_needs_no_deep_recursion() {
     let trace = trace(&[format!("0 1 {}", frames.join(" > "))]);
     assert_eq!(report(&trace, &Query::default(), Layout::Tree).rows.len(), 30_001);
     assert_eq!(inclusive(&report(&trace, &Query::default(), Layout::ByName)), [("f1", 1.0), ("f0", 1.0)]);
+}
+
+/// Walking each sample's stack would take 800 million steps, and the whole inverted tree has as many rows.
+#[test]
+fn a_sample_at_each_level_of_a_deep_stack_is_affordable() {
+    const DEPTH: usize = 40_000;
+    let frames: Vec<_> = (0..DEPTH).map(|level| format!("f{}", level * (level % 2))).collect();
+    let mut trace = trace(&[format!("0 1 {}", frames.join(" > "))]);
+    let deepest = trace.views[0].samples[0];
+    trace.views[0].samples =
+        trace.stacks.iter().map(|(id, _)| Sample { stack: Some(id), ..deepest }).collect();
+
+    let cost = MethodLines::new(&trace, None, &Query::default(), "f0").unwrap().cost;
+    assert_eq!([cost.exclusive, cost.inclusive], [20_000, 40_000].map(|samples| samples * deepest.weight));
+    let top = ReportOptions { top: Some(2), ..options(&Query::default(), Layout::Inverted) };
+    assert_eq!(inclusive(&Report::new(&trace, &top).unwrap()), [("ROOT", 40_000.0), ("f0", 20_000.0)]);
+}
+
+#[test]
+fn the_top_of_a_tree_is_found_below_weights_that_cancel() {
+    let trace = trace(&["0 2 a", "0 9 b > c", "0 -9 b > d"]);
+    let top = ReportOptions { top: Some(2), ..options(&Query::default(), Layout::Tree) };
+    assert_eq!(inclusive(&Report::new(&trace, &top).unwrap()), [("ROOT", 2.0), ("b", 0.0)]);
 }
 
 #[test]

@@ -1,0 +1,77 @@
+//! Which branches of a tree a report shows.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::Report;
+use crate::{Branch, Column, Outline, Profile, Row, Show, Walk};
+
+const TEXT_TREE_MIN_PERCENT: f64 = 1.0;
+
+impl Report {
+    pub(super) fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) {
+        let has_default = self.is_text() && self.options.top.is_none();
+        let percent =
+            self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
+        // The share is of the top row, so that the callers of a small method can be seen too.
+        let mut least = None;
+        let mut has_hidden = false;
+        let mut leaders = Leaders::new(profile, self.top(None));
+        let show = |branch: &Branch| {
+            let is_shown = branch.share >= *least.get_or_insert(branch.share * percent / 100.0)
+                && leaders.as_mut().is_none_or(|leaders| leaders.admit(branch));
+            has_hidden |= !is_shown;
+            if is_shown { Show::Open } else { Show::Hidden }
+        };
+        let outline =
+            Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
+        let rows = outline.rows(profile, 0..usize::MAX);
+
+        // Differences may cancel in a parent, so a row counts as much as the largest below it.
+        let mut peaks: Vec<_> = rows.iter().map(|row| row.inclusive_percent.abs()).collect();
+        for (row, branch) in outline.branches().iter().enumerate().rev() {
+            if let Some(parent) = branch.parent {
+                peaks[parent] = peaks[parent].max(peaks[row]);
+            }
+        }
+        let least = if self.baseline.is_some() { least.unwrap_or(0.0) * 100.0 } else { 0.0 };
+        let mut kept: Vec<_> = (0..rows.len()).filter(|&row| row == 0 || peaks[row] >= least).collect();
+        self.is_cut_short = has_hidden || kept.len() < rows.len();
+        kept.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
+        self.keep_top(&mut kept, self.top(None));
+        kept.sort_unstable();
+        let is_kept = |(row, _): &(usize, Row)| kept.binary_search(row).is_ok();
+        self.rows = rows.into_iter().enumerate().filter(is_kept).map(|(_, row)| row).collect();
+    }
+}
+
+/// The largest costs so far. A whole inverted tree has a row for each frame of each stack, so what cannot be among
+/// the rows that are asked for must not be grown.
+struct Leaders {
+    /// The bits of a positive float are in its order.
+    costs: BinaryHeap<Reverse<u64>>,
+    places: usize,
+    scale: f64,
+}
+
+impl Leaders {
+    /// `None` if nothing can be ruled out. Where weights cancel, a row may cost more than its parent.
+    fn new(profile: &Profile<'_>, places: usize) -> Option<Self> {
+        let can_rule_out = places < usize::MAX && !profile.has_negative_weights();
+        can_rule_out.then(|| Self { costs: BinaryHeap::new(), places, scale: profile.scale })
+    }
+
+    /// Whether `branch`, or anything below it, may yet get a place.
+    fn admit(&mut self, branch: &Branch) -> bool {
+        let amount = branch.amount();
+        let last = self.costs.peek().filter(|_| self.costs.len() == self.places);
+        if last.is_some_and(|&Reverse(last)| amount.size(self.scale) <= f64::from_bits(last)) {
+            return false;
+        }
+        self.costs.push(Reverse(amount.net(self.scale).abs().to_bits()));
+        if self.costs.len() > self.places {
+            self.costs.pop();
+        }
+        true
+    }
+}
