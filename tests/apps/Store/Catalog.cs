@@ -20,12 +20,13 @@ static class Catalog
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static byte[] Answer(int aisle)
     {
-        long start = ThreadTime();
+        // Each step's interval also holds one reading of the clock, a system call that is a seventh of Search.
+        long before = ThreadTime(), start = ThreadTime(), reading = start - before;
         List<Product> found = Search(aisle);
         long middle = ThreadTime();
         byte[] json = Render(found);
-        Interlocked.Add(ref rendering, ThreadTime() - middle);
-        Interlocked.Add(ref searching, middle - start);
+        Interlocked.Add(ref rendering, ThreadTime() - middle - reading);
+        Interlocked.Add(ref searching, middle - start - reading);
         Interlocked.Increment(ref requests);
         return json;
     }
