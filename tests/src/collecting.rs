@@ -8,9 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-
-/// Long enough for a loaded machine: it only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(120);
+use perfbridge_testkit::PATIENCE;
 
 /// Waits for `condition`, and fails the test if it never comes true.
 #[track_caller]

@@ -56,7 +56,7 @@ pub(crate) fn start(mut args: CaptureArgs) -> Result<()> {
         let said = log.text()?;
         if let Some(length) = opening_length(&said) {
             let lines = said.lines().take(length);
-            lines.for_each(|line| console::say(line.trim_end_matches(" Press Ctrl+C to stop.")));
+            lines.for_each(repeat);
             console::say(format!("To get the archive, run: collector stop {}", output.name().display()));
             return Ok(());
         }
@@ -97,6 +97,11 @@ pub(crate) fn stop(args: &StopArgs) -> Result<()> {
 /// How many lines `start` shows: those up to the one that says that sampling has begun.
 fn opening_length(log: &str) -> Option<usize> {
     log.lines().position(|line| line.starts_with("Sampling ")).map(|last| last + 1)
+}
+
+/// Says a line of the log, less the advice that holds only in the foreground.
+fn repeat(line: &str) {
+    console::say(line.trim_end_matches(" Press Ctrl+C to stop."));
 }
 
 /// Leaves the terminal, and lets go of the pipes that the caller may be waiting on.
@@ -184,7 +189,7 @@ impl Log {
         let last_message = lines.iter().rposition(|line| !line.starts_with("  "));
         let failure = last_message.filter(|&line| lines[line].starts_with("error: "));
         let (before, error) = lines.split_at(failure.unwrap_or(lines.len()));
-        before.iter().for_each(console::say);
+        before.iter().copied().for_each(repeat);
         ensure!(error.is_empty(), "{}", error.join("\n").trim_start_matches("error: "));
         Ok(())
     }

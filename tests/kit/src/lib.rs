@@ -12,7 +12,7 @@ mod requirements;
 use std::path::{Path, PathBuf};
 
 pub use browser::Browser;
-pub use process::Running;
+pub use process::{PATIENCE, Running};
 pub use requirements::{Missing, fixture, program, report_skip, root};
 
 /// The checkout's top folder.
