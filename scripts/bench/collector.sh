@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# The collector's cost and quality against perf and perfcollect's steps. It takes about 15 minutes, as root.
+# The collector's cost and quality against perf and perfcollect's steps. It takes about 20 minutes, as root.
 #
-# Usage: scripts/bench/collector.sh [cost|slowdown|memory]...
+# Usage: scripts/bench/collector.sh [cost|slowdown|memory]... [thread|server]
 #
-# BENCH_SECONDS (10), BENCH_RUNS (3) and BENCH_PAIRS (40) set its length.
+# BENCH_SECONDS (10), BENCH_RUNS (3), BENCH_PAIRS (20) and BENCH_PAIR_SECONDS (4) set its length.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"

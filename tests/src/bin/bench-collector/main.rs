@@ -1,6 +1,6 @@
 //! The collector's cost and quality, against perf on the same workload in the same run.
 //!
-//! Usage: `bench-collector [cost|slowdown|memory]...`
+//! Usage: `bench-collector [cost|slowdown|memory]... [thread|server]`
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -13,9 +13,11 @@ mod workload;
 use self::workload::Kind;
 
 fn main() {
-    let parts: Vec<_> = std::env::args().skip(1).collect();
+    let mut parts: Vec<_> = std::env::args().skip(1).collect();
+    let only = parts.pop_if(|last| last == "thread" || last == "server");
+    let kinds = [("thread", Kind::Shop("mix")), ("server", Kind::Server)];
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    for kind in [Kind::Shop("mix"), Kind::Server] {
+    for (_, kind) in kinds.into_iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)) {
         if wants("cost") {
             cost::compare(kind);
         }

@@ -13,15 +13,19 @@ use tempfile::TempDir;
 
 use crate::workload::Workload;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Profiler {
     Collector,
     PerfDwarf,
     Perfcollect,
+    /// Samples each CPU into rings that nobody reads, so that only the kernel works.
+    KernelAlone,
 }
 
 /// perf stays off until it is ready, and says when it is on.
 const PERF_RECORD: &str = "perf record -e cpu-clock -F 1000 -k 1 --delay 1 -o perf.data -p $1";
+
+const UNREAD_SAMPLES: &str = "perf record -e cpu-clock -F 997 --all-cpus --overwrite --mmap-pages 4M --synth no --no-buildid --delay 1";
 
 /// What perfcollect does between Ctrl+C and its archive.
 const PERFCOLLECT_ENDING: &str = "perf inject --input perf.data --jit --output perf-jit.data &&
@@ -48,6 +52,9 @@ impl Profiler {
         let (script, sign_of_life) = match self {
             Self::Collector => (r#"exec "$0" collect capture --pid $1"#.to_owned(), "Sampling"),
             Self::PerfDwarf => (format!("exec {PERF_RECORD} --call-graph dwarf,32768"), "Events enabled"),
+            Self::KernelAlone => {
+                (format!("exec {UNREAD_SAMPLES} -o /dev/null --call-graph dwarf,32768"), "Events enabled")
+            }
             Self::Perfcollect => {
                 (format!("trap : INT; {PERF_RECORD} -g --sample-cpu; {PERFCOLLECT_ENDING}"), "Events enabled")
             }
@@ -66,7 +73,8 @@ impl Profiler {
         let ended = running.wait();
         let stop_seconds = stop.elapsed().as_secs_f64();
         assert!(
-            self == Self::PerfDwarf || folder.path().join("capture.trace.zip").exists(),
+            matches!(self, Self::PerfDwarf | Self::KernelAlone)
+                || folder.path().join("capture.trace.zip").exists(),
             "{}",
             ended.stderr
         );
