@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -85,6 +86,12 @@ pub struct Collecting {
 impl Collecting {
     /// Starts `command`, without waiting.
     pub fn spawn(command: &mut Command) -> Self {
+        // Tests that run in the background ignore SIGINT, and so would their children. A handler is not inherited.
+        static CATCH: Once = Once::new();
+        CATCH.call_once(|| {
+            signal_hook::flag::register_conditional_default(Signal::SIGINT as i32, Arc::new(true.into()))
+                .unwrap();
+        });
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
         command.stdin(Stdio::null()).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         Self { child: command.spawn().unwrap(), stdout, stderr }
