@@ -1,7 +1,7 @@
 //! The relay's own process.
 
 use std::io::{self, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
@@ -52,11 +52,12 @@ impl Relay {
         const UNUSABLE: &str = "its diagnostics socket could not be used";
         let socket = self.wait_for_socket()?;
         let live = self.order.code.as_ref().map(|listing| listing.live.clone());
-        let mut code = live.map(|file| self.follow_code(&socket, &file)).transpose().context(UNUSABLE)?;
-        self.order.own_file.iter().for_each(|file| self.unloads.follow(file));
+        let mut code =
+            live.as_ref().map(|file| self.follow_code(&socket, file)).transpose().context(UNUSABLE)?;
+        live.iter().chain(&self.order.own_file).for_each(|file| self.unloads.follow(file));
         if code.is_some() && !self.order.force_rundown && unloads::may_be_frequent(self.order.pid) {
-            let start = Instant::now();
-            self.wait_until(|| start.elapsed() >= unloads::WATCH);
+            // Even if the capture ends meanwhile, since a rundown still follows.
+            std::thread::sleep(unloads::WATCH);
         }
         let may_list = self.may_list();
         let events = self.order.events.as_ref().map(|(selection, destination)| {
@@ -73,19 +74,15 @@ impl Relay {
         if !self.wait_until(|| code.iter().chain(&events).all(Session::has_begun)) {
             bail!("its runtime had not started yet");
         }
-        let served = self.serve_requests(&socket, &mut code, may_list);
+        let served = self.serve_requests(&socket, &mut code);
         let stop =
             |session: Option<Session>, patience| session.map_or(Ok(()), |it| it.stop(&socket, patience));
         let stopped = stop(events, RUNDOWN_PATIENCE).and(stop(code, REPLY_PATIENCE));
         served.and(stopped.context("its events could not be read to their end"))
     }
 
-    fn serve_requests(
-        &mut self,
-        socket: &DiagnosticSocket,
-        code: &mut Option<Session>,
-        may_list: bool,
-    ) -> Result<()> {
+    fn serve_requests(&mut self, socket: &DiagnosticSocket, code: &mut Option<Session>) -> Result<()> {
+        let may_list = self.may_list();
         match &self.order.code {
             Some(listing) if may_list => self.rundown(socket, &listing.rundown)?,
             // A collector that has gone needs no report.
@@ -93,7 +90,7 @@ impl Relay {
             None => {}
         }
         // This lists every method too.
-        if self.order.enable_perf_map && may_list {
+        if self.order.enable_perf_map && self.may_list() {
             // A runtime before .NET 8 refuses, and the events serve all the same.
             let _ = socket.ask(&Message::enable_perf_map(), REPLY_PATIENCE);
         }
@@ -103,6 +100,7 @@ impl Relay {
                 Request::Renew(listing) => {
                     let old = code.replace(self.follow_code(socket, &listing.live)?);
                     old.map_or(Ok(()), |session| session.stop(socket, RUNDOWN_PATIENCE))?;
+                    self.unloads.follow(&listing.live);
                     listing.rundown
                 }
             };
@@ -114,7 +112,7 @@ impl Relay {
     }
 
     fn may_list(&mut self) -> bool {
-        self.order.force_rundown || !self.unloads.are_recent()
+        self.order.force_rundown || !self.unloads.may_be_recent()
     }
 
     fn tracing(&self, providers: Vec<Provider>) -> Tracing {
@@ -124,8 +122,7 @@ impl Relay {
         Tracing { providers, buffer_megabytes, rundown: false, stacks: false }
     }
 
-    fn follow_code(&mut self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
-        self.unloads.follow(file);
+    fn follow_code(&self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
         let tracing = self.tracing(vec![Subscription::CODE.into()]);
         Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
     }
