@@ -42,8 +42,8 @@ const MAX_BACKLOG: usize = 256 << 20;
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) records: Vec<Record>,
-    /// How many samples lost their stack copy because the reader is behind.
-    pub(crate) stripped: u64,
+    /// The places of the samples that lost their stack copy because the reader is behind.
+    pub(crate) stripped: Vec<usize>,
     /// Every record from before this time is in this batch or an earlier one.
     pub(crate) horizon: u64,
     stack_bytes: usize,
@@ -199,7 +199,7 @@ impl Drainer {
         if let RecordKind::Sample(sample) = &mut record.kind {
             if self.backlog.load(Ordering::Relaxed) > self.max_backlog && !sample.stack.is_empty() {
                 sample.stack = Vec::new();
-                batch.stripped += 1;
+                batch.stripped.push(batch.records.len());
             }
             batch.stack_bytes += sample.stack.len();
             self.backlog.fetch_add(sample.stack.len(), Ordering::Relaxed);

@@ -16,8 +16,9 @@ mod trial;
 mod widening;
 
 use anyhow::{Context, Result};
+use crossbeam_channel::Sender;
 use nix::errno::Errno;
-use perfbridge_replay::{Record, RecordKind, Switch};
+use perfbridge_replay::{Record, RecordKind, StackTop, Switch};
 use perfbridge_trace::{Unit, ViewKind};
 use rustc_hash::FxHashMap;
 
@@ -100,10 +101,13 @@ pub(crate) struct Sampler {
     gauge: Option<Gauge>,
     strain: Option<Strain>,
     widened: Option<Widened>,
+    /// Where the drain learns whose stacks it need not copy.
+    stack_tops: Sender<StackTop>,
     sources: FxHashMap<u64, Source>,
     duplicates: Duplicates,
     overload: Overload,
     has_fallen_back: bool,
+    has_tried_to_fall_back: bool,
     lost_by_closed_events: u64,
 }
 
@@ -130,17 +134,18 @@ impl Sampler {
             overload: Overload::new(cpus.len()),
             has_fallen_back: !rings::holds_copies(ring_size, plan),
             ring_owners: cpus.into_iter().zip(owners).collect(),
-            ..Self::without_cpus(plan)
+            ..Self::without_cpus(plan, &drain)
         };
         Ok((sampler, drain))
     }
 
     /// One that opens no event, and so needs no permission. Its batches are all empty.
     pub(crate) fn idle(plan: Plan) -> Result<(Self, Drain)> {
-        Ok((Self::without_cpus(plan), Drain::start(Vec::new(), 0, switches::allowance(plan, 0))?))
+        let drain = Drain::start(Vec::new(), 0, switches::allowance(plan, 0))?;
+        Ok((Self::without_cpus(plan, &drain), drain))
     }
 
-    fn without_cpus(plan: Plan) -> Self {
+    fn without_cpus(plan: Plan, drain: &Drain) -> Self {
         Self {
             plan,
             abilities: Abilities::ALL,
@@ -153,10 +158,12 @@ impl Sampler {
             gauge: None,
             strain: None,
             widened: None,
+            stack_tops: drain.stack_tops(),
             sources: FxHashMap::default(),
             duplicates: Duplicates::default(),
             overload: Overload::new(0),
             has_fallen_back: false,
+            has_tried_to_fall_back: false,
             lost_by_closed_events: 0,
         }
     }
@@ -229,14 +236,20 @@ impl Sampler {
     }
 
     fn is_wanted(&mut self, record: &Record) -> bool {
-        self.widened.as_mut().is_none_or(|widened| widened.admits(record))
+        let is_wanted = self.widened.as_mut().is_none_or(|widened| widened.admits(record));
+        if !is_wanted && matches!(&record.kind, RecordKind::Sample(sample) if !sample.stack.is_empty()) {
+            // After the last record nobody listens.
+            let _ = self.stack_tops.send(StackTop::unwanted(record.task.tid, record.time));
+        }
+        is_wanted
     }
 
     /// Fits the events to the load. `scope` is whom they observe by now. Says whether records may have been missed.
     pub(crate) fn adapt(&mut self, now: u64, scope: impl Fn() -> Scope) -> Result<bool> {
         self.pace_switch_stacks(now, &scope);
         self.widen_if_strained(&scope);
-        let smaller_samples_would_help = self.plan.stack_size > 0 && !self.has_fallen_back;
+        let smaller_samples_would_help =
+            self.plan.stack_size > 0 && !self.has_fallen_back && !self.has_tried_to_fall_back;
         let is_overloaded =
             self.overload.is_sustained() && smaller_samples_would_help && !self.events.is_empty();
         if is_overloaded {
@@ -247,10 +260,11 @@ impl Sampler {
 
     /// Replaces the events by ones that copy no stack, whose records are a thirtieth of the size.
     fn fall_back(&mut self, scope: &Scope) -> Result<()> {
-        self.has_fallen_back = true;
+        (self.has_fallen_back, self.has_tried_to_fall_back) = (true, true);
         let old = self.take_events();
         if self.observe(scope).is_err() {
             // Without descriptors for both sets, losing some samples beats losing all.
+            self.has_fallen_back = false;
             self.restore_events(old);
             return Ok(());
         }

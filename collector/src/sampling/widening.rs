@@ -88,7 +88,9 @@ impl Sampler {
                  processes were dropped."
             ),
             None => {
-                format!("The target {cause} that {harm}. As root, the collector would time CPUs instead.")
+                format!(
+                    "The target {cause} that {harm}. The collector would time CPUs instead, but that takes root and a descriptor for each."
+                )
             }
         })
     }

@@ -162,10 +162,10 @@ impl Session<'_> {
     }
 
     fn take(&mut self, batch: Batch) {
-        let mut degraded = batch.stripped;
-        for mut record in batch.records {
+        let mut degraded = 0;
+        for (place, mut record) in batch.records.into_iter().enumerate() {
             if let Some(is_degraded) = self.sampler.accept(&mut record) {
-                degraded += u64::from(is_degraded);
+                degraded += u64::from(is_degraded || batch.stripped.contains(&place));
                 self.recorder.apply(record);
             }
         }

@@ -43,7 +43,8 @@ impl Decoder {
         self.decode_below(raw, |_| None)
     }
 
-    /// [`decode`](Self::decode), copying no stack beyond the address that `top_of` gives for its thread.
+    /// [`decode`](Self::decode), copying no stack beyond the address that `top_of` gives for its thread,
+    /// and none at all for zero.
     pub fn decode_below(
         self,
         raw: &RawEventRecord<'_>,
@@ -114,7 +115,7 @@ impl Decoder {
         let depth =
             top.zip(raw.registers.as_ref()).and_then(|(top, registers)| top.checked_sub(registers.sp()));
         let depth = depth.filter(|&depth| depth > 0).unwrap_or(u64::MAX);
-        if let Some((bytes, used)) = sample.user_stack.filter(|_| is_visible)
+        if let Some((bytes, used)) = sample.user_stack.filter(|_| is_visible && top != Some(0))
             && let Some(used) = usize::try_from(used.min(depth)).ok().and_then(|used| bytes.get(0..used))
         {
             raw.stack = used.as_slice().into_owned();

@@ -30,6 +30,13 @@ pub struct StackTop {
     pub address: u64,
 }
 
+impl StackTop {
+    /// For a thread that will never be walked.
+    pub fn unwanted(tid: u32, time: u64) -> Self {
+        Self { tid, time, address: 0 }
+    }
+}
+
 /// A sample with its stack, and nothing of the stack's memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Walked {
