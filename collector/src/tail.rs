@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use perfbridge_symbolizer::SharedFile;
 
 const PIECE: usize = 64 << 10;
 
@@ -10,7 +12,7 @@ const PIECE: usize = 64 << 10;
 const MEMORY: usize = 64;
 
 pub(crate) struct Tail {
-    source: File,
+    source: SharedFile,
     offset: u64,
     last_bytes: Vec<u8>,
     /// The spool's copy of a file that lies outside it.
@@ -19,11 +21,15 @@ pub(crate) struct Tail {
 
 impl Tail {
     pub(crate) fn new(source: File, copy: Option<File>) -> Self {
+        Self::of_shared(Arc::new(source), copy)
+    }
+
+    pub(crate) fn of_shared(source: SharedFile, copy: Option<File>) -> Self {
         Self { source, offset: 0, last_bytes: Vec::new(), copy }
     }
 
     pub(crate) fn source_size(&self) -> u64 {
-        self.source.metadata().map_or(0, |metadata| metadata.len())
+        self.source.size()
     }
 
     /// Passes on what has been added, about `budget` bytes at most, and says how many there were.

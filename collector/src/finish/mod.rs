@@ -21,7 +21,7 @@ use self::batches::Batches;
 use self::dynamic::DynamicCode;
 use self::summary::Tally;
 use crate::console;
-use crate::machine::ModuleFiles;
+use crate::machine::{ModuleFiles, stall_note};
 use crate::output::{self, Output};
 use crate::spool::{self, Restored, Spool};
 
@@ -109,6 +109,7 @@ impl Job<'_> {
         let capture = &mut trace.captures[Trace::only_capture()];
         capture.name = self.output.stem();
         capture.notes.extend(self.notes.iter().cloned().chain(lacking_events).chain(gaps).chain(kernel));
+        capture.notes.extend(stall_note());
         let mut archive = NamedTempFile::new_in(folder)?;
         let attachments = attachments.into_iter().map(|file| Box::new(file) as _).collect();
         let streamed = Streamed { tables: &trace, samples: BufReader::new(samples), attachments };

@@ -3,10 +3,10 @@
 mod methods;
 mod wanted;
 
-use std::fs::File;
 use std::io;
 
 use perfbridge_replay::{Mapping, Replay};
+use perfbridge_symbolizer::SharedFile;
 use perfbridge_trace::ProcessId;
 
 use self::methods::Methods;
@@ -38,7 +38,7 @@ struct Followed {
 
 enum State {
     Sought(WantedMap),
-    Found(File),
+    Found(SharedFile),
     Copying(Tail, Methods),
     Done,
 }
@@ -72,7 +72,7 @@ impl<'a> GeneratedCode<'a> {
         let is_new =
             !self.followed.iter().any(|known| (known.process, known.kind) == (process, StreamKind::JitDump));
         if let Some(file) = is_new.then(|| machine.open_mapped(pid, mapping)).flatten() {
-            self.follow(pid, process, StreamKind::JitDump, State::Found(file));
+            self.follow(pid, process, StreamKind::JitDump, State::Found(file.data));
         }
     }
 
@@ -110,7 +110,7 @@ impl<'a> GeneratedCode<'a> {
                         _ => Methods::JitDump(Default::default(), self.spool.open_file(&file)?),
                     };
                     journal.add(&Entry::Stream(Stream { process, file, kind, clock_offset }));
-                    State::Copying(Tail::new(source, Some(copy)), methods)
+                    State::Copying(Tail::of_shared(source, Some(copy)), methods)
                 }
                 other => other,
             };

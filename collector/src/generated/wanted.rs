@@ -1,12 +1,13 @@
 //! Finds a process's perf map.
 
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use perfbridge_symbolizer::SharedFile;
 use perfbridge_trace::{ProcessId, Trace};
 
+use crate::machine::TargetFile;
 use crate::machine::proc::{self, Status};
 use crate::machine::root::Root;
 
@@ -42,13 +43,12 @@ impl WantedMap {
         Some(Self { root, paths, owner, not_before })
     }
 
-    pub(super) fn find(&self) -> Option<File> {
-        self.paths.iter().filter_map(|path| self.root.open(path).ok()).find(|file| {
-            file.metadata().is_ok_and(|facts| {
-                // A server may have written it as root before it became another user.
-                let is_its_own = facts.uid() == 0 || self.owner.is_none_or(|owner| owner == facts.uid());
-                is_its_own && facts.modified().is_ok_and(|modified| modified >= self.not_before)
-            })
+    pub(super) fn find(&self) -> Option<SharedFile> {
+        self.paths.iter().find_map(|path| {
+            let TargetFile { data, facts } = TargetFile::within(&self.root, path).ok()?;
+            // A server may have written it as root before it became another user.
+            let is_its_own = facts.uid() == 0 || self.owner.is_none_or(|owner| owner == facts.uid());
+            (is_its_own && facts.modified().ok()? >= self.not_before).then_some(data)
         })
     }
 }

@@ -7,6 +7,7 @@ use perfbridge_symbolizer::{Found, ModuleFinder, SharedFile, Wanted};
 use perfbridge_trace::{Module, ModuleIdentity, ModuleKind};
 use rustc_hash::FxHashMap;
 
+use super::TargetFile;
 use super::root::Root;
 
 #[derive(Default)]
@@ -67,7 +68,7 @@ impl ModuleFinder for ModuleFiles {
             paths
                 .clone()
                 .into_iter()
-                .filter_map(move |path| Some(found(Arc::new(root.open(&path).ok()?), &path)))
+                .filter_map(move |path| Some(found(TargetFile::within(&root, &path).ok()?.data, &path)))
         }))
     }
 }

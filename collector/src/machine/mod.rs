@@ -3,11 +3,14 @@
 pub(crate) mod cgroup;
 pub(crate) mod containers;
 mod files;
+mod patience;
 pub(crate) mod proc;
 pub(crate) mod root;
 pub(crate) mod sleepers;
+mod target_file;
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{Arc, Weak};
 
@@ -18,8 +21,10 @@ use rustc_hash::FxHashMap;
 
 use self::containers::Containers;
 pub(crate) use self::files::ModuleFiles;
+pub(crate) use self::patience::stall_note;
 use self::proc::Status;
 use self::root::Root;
+pub(crate) use self::target_file::TargetFile;
 
 /// Longer command lines, such as a JVM's class path, would drown the process's root frame.
 const MAX_ARGUMENTS_LENGTH: usize = 1024;
@@ -53,9 +58,10 @@ impl LiveMachine {
     }
 
     fn current_root(&mut self, pid: u32) -> Option<Arc<Root>> {
-        let [namespace, folder] = ["ns/mnt", "root"].map(|name| fs::metadata(proc::entry(pid, name)));
-        let folder = folder.ok()?;
-        let key = [namespace.ok()?.ino(), folder.dev(), folder.ino()];
+        let namespace = fs::metadata(proc::entry(pid, "ns/mnt")).ok()?;
+        let link = proc::entry(pid, "root");
+        let folder = patience::with_timeout(link.clone().as_ref(), move || fs::metadata(link)).ok()?;
+        let key = [namespace.ino(), folder.dev(), folder.ino()];
         self.roots.get(&key).and_then(Weak::upgrade).or_else(|| {
             let root = Arc::new(Root::of_process(pid).ok()?);
             self.roots.retain(|_, root| root.strong_count() > 0);
@@ -64,19 +70,13 @@ impl LiveMachine {
         })
     }
 
-    /// The very file that is mapped. `map_files` has it even once it is deleted, but takes `CAP_SYS_ADMIN`.
-    pub(crate) fn open_mapped(&mut self, pid: u32, mapping: &Mapping) -> Option<File> {
-        let is_mapped_file = |handle: &File| handle.metadata().is_ok_and(|file| file.ino() == mapping.inode);
-        let link = proc::entry(pid, &format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end));
-        // Some overlay file systems report one inode in mappings and another to `stat`.
-        let is_same_path = || fs::read_link(&link).is_ok_and(|path| path.as_os_str() == &*mapping.path);
-        let through_link = root::locate(&link).ok().filter(|handle| is_mapped_file(handle) || is_same_path());
-        let handle = through_link.or_else(|| {
-            // A launched command may be gone before it is first seen, and had the collector's root.
-            let root = self.root(pid).or_else(|| self.root(std::process::id()))?;
-            root.locate(mapping.file_path().as_ref()).ok().filter(is_mapped_file)
-        })?;
-        root::open_regular(&handle).ok()
+    pub(crate) fn open_mapped(&mut self, pid: u32, mapping: &Mapping) -> Option<TargetFile> {
+        // A launched command may be gone before it is first seen, and had the collector's root.
+        let (root, wanted) = (self.root(pid).or_else(|| self.root(std::process::id())), mapping.clone());
+        let open = move || {
+            root::open_regular(&locate_mapped(pid, &wanted, root.as_deref()).ok_or(io::ErrorKind::NotFound)?)
+        };
+        TargetFile::open(mapping.file_path().as_ref(), open).ok()
     }
 }
 
@@ -85,13 +85,12 @@ impl Machine for LiveMachine {
         if &*mapping.path == "[vdso]" {
             return own_vdso().filter(|_| mapping.range.start > u32::MAX.into());
         }
-        let file = self.open_mapped(pid, mapping)?;
-        if let Some(root) = self.root(pid) {
+        let TargetFile { data, facts } = self.open_mapped(pid, mapping)?;
+        if let Some(root) = self.processes.get(&pid).and_then(|handles| handles.root.clone()) {
             self.files.add_root(root);
         }
-        let facts = file.metadata().ok()?;
         let modified = facts.mtime().wrapping_mul(1_000_000_000).wrapping_add(facts.mtime_nsec());
-        Some(([facts.dev(), facts.ino(), facts.len(), modified.cast_unsigned()], Arc::new(file)))
+        Some(([facts.dev(), facts.ino(), facts.len(), modified.cast_unsigned()], data))
     }
 
     fn read_code(&mut self, pid: u32, address: u64, buffer: &mut [u8]) -> usize {
@@ -145,6 +144,16 @@ impl Machine for LiveMachine {
             thread.name = status.field("Name").map(str::to_owned);
         }
     }
+}
+
+/// The very file that is mapped. `map_files` has it even once it is deleted, but takes `CAP_SYS_ADMIN`.
+fn locate_mapped(pid: u32, mapping: &Mapping, root: Option<&Root>) -> Option<File> {
+    let is_mapped_file = |handle: &File| handle.metadata().is_ok_and(|file| file.ino() == mapping.inode);
+    let link = proc::entry(pid, &format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end));
+    // Some overlay file systems report one inode in mappings and another to `stat`.
+    let is_same_path = || fs::read_link(&link).is_ok_and(|path| path.as_os_str() == &*mapping.path);
+    let through_link = root::locate(&link).ok().filter(|handle| is_mapped_file(handle) || is_same_path());
+    through_link.or_else(|| root?.locate(mapping.file_path().as_ref()).ok().filter(is_mapped_file))
 }
 
 /// Every 64-bit process has the same vDSO as the collector.

@@ -64,6 +64,8 @@ int main(int count, char **arguments) {
             load_first(arguments[2]);
             load_second(arguments[3]);
         }
+    } else if (strcmp(arguments[1], "forever") == 0) {
+        for (;;) spin(150);
     } else {
         /* Works, then becomes the next program if there is one. */
         spin(150);

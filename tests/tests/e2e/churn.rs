@@ -149,3 +149,22 @@ fn a_runtime_that_keeps_unloading_assemblies_is_not_asked_to_list_its_methods() 
         assert!(profile.inclusive("RedPlugin!Plugin.Red") > 0.0 && profile.inclusive("[stub]") == 0.0);
     }
 }
+
+#[test]
+fn a_file_system_that_hangs_costs_only_its_own_names() {
+    let folder = require!(program("bindfs").and(builds()));
+    let script = r#"
+        mkdir mounted; bindfs -f -o kernel_cache . mounted & daemon=$!
+        until [ -e mounted/red ]; do sleep 0.05; done
+        mounted/red forever & ./tan forever &
+        until pgrep -x red && pgrep -x tan; do sleep 0.05; done
+        "$0" collect sound --process red --duration 0.5
+        kill -STOP $daemon
+        "$0" collect hung --process red --process tan --duration 0.5"#;
+    let ended = run(&mut require!(in_pid_namespace(folder.path(), script))).expect_success();
+    ended.expect_said(&["mounted/red did not answer within 5 s"]);
+    let [sound, hung] =
+        ["sound", "hung"].map(|name| Profile::read(folder.path().join(format!("{name}.trace.zip"))));
+    assert!(sound.inclusive("red!spin_red") > 0.0 && hung.inclusive("tan!spin_tan") > 0.0);
+    assert!(hung.inclusive("spin_red") == 0.0 && hung.inclusive("red!?") > 0.0);
+}
