@@ -8,7 +8,7 @@ use super::{Entry, MAX_LINE};
 pub fn read_perf_map(reader: impl BufRead, mut each: impl FnMut(Entry)) -> io::Result<()> {
     let decoder =
         encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-    let mut reader = BufReader::with_capacity(64 << 10, decoder);
+    let mut reader = BufReader::with_capacity(64 << 10, LineFeeds(decoder));
     let mut line = Vec::new();
     while reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
         if line.len() as u64 == MAX_LINE {
@@ -21,6 +21,17 @@ pub fn read_perf_map(reader: impl BufRead, mut each: impl FnMut(Entry)) -> io::R
         line.clear();
     }
     Ok(())
+}
+
+/// Makes every kind of line end a line feed. CRLF then leaves blank lines, which are no entries.
+struct LineFeeds<R>(R);
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        buffer[..length].iter_mut().for_each(|byte| *byte = if *byte == b'\r' { b'\n' } else { *byte });
+        Ok(length)
+    }
 }
 
 fn entry(line: &str) -> Option<Entry> {

@@ -77,6 +77,7 @@ fn a_map_reads_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let others = [
         clean.replace('\n', "\r\n\r\n"),
+        clean.replace('\n', "\r"),
         format!("\u{feff}{clean}"),
         format!("# title\n{}", clean.trim_end()),
     ];
