@@ -35,7 +35,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 --fail-above exceeded.";
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    exit::status(Cli::parse().command.run())
+    exit::status(exit::guarded(|| Cli::parse().command.run()))
 }
 
 #[cfg(test)]

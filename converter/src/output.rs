@@ -14,7 +14,7 @@ pub(crate) fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -
 }
 
 fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
-    let fill = |file| {
+    let fill = |file: File| {
         let mut writer = BufWriter::with_capacity(1 << 16, file);
         write(&mut writer)?;
         anyhow::Ok(writer.flush()?)
@@ -29,15 +29,67 @@ fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) 
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     anyhow::ensure!(folder.is_dir(), "there is no folder {}; create it first", folder.display());
-    // Created like any other file, so that the user's umask decides who may read it.
-    let create = |name: &Path| File::create_new(name);
-    let temporary = tempfile::Builder::new().prefix(".").suffix(".partial").make_in(folder, create)?;
-    let (file, name) = temporary.into_parts();
+    let mut hidden = tempfile::Builder::new();
+    hidden.prefix(".").suffix(".partial");
+    // Either is created like any other file, so that the user's umask decides who may read it.
+    let (file, name) = match unnamed::create(folder) {
+        Some(file) => (file, None),
+        None => {
+            let (file, name) = hidden.make_in(folder, |name| File::create_new(name))?.into_parts();
+            (file, Some(name))
+        }
+    };
     if let Some(found) = existing {
         file.set_permissions(found.permissions())?;
     }
-    fill(file)?;
+    fill(file.try_clone()?)?;
+    // Only a rename replaces a file at once, so it needs another name for a moment.
+    let name = match name {
+        Some(name) => name,
+        None => hidden.make_in(folder, |name| unnamed::link(&file, name))?.into_temp_path(),
+    };
+    drop(file);
     Ok(name.persist(&path).map_err(|failure| failure.error)?)
+}
+
+/// Most of Linux's file systems can name a file once it is complete, so that no signal leaves it behind.
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::OpenOptionsExt;
+    use std::path::{Path, PathBuf};
+
+    use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+
+    pub(super) fn create(folder: &Path) -> Option<File> {
+        let file = File::options().write(true).custom_flags(OFlag::O_TMPFILE.bits()).open(folder);
+        file.ok().filter(|file| alias(file).exists())
+    }
+
+    pub(super) fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(nix::unistd::linkat(AT_FDCWD, &alias(file), AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)?)
+    }
+
+    fn alias(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use std::fs::File;
+    use std::io;
+    use std::path::Path;
+
+    pub(super) fn create(_: &Path) -> Option<File> {
+        None
+    }
+
+    pub(super) fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 #[cfg(test)]
@@ -52,6 +104,9 @@ mod tests {
         let failed = write_file(&path, |out| {
             out.write_all(b"new")?;
             out.flush()?;
+            if cfg!(target_os = "linux") {
+                assert_eq!(fs::read_dir(folder.path())?.count(), 1, "a signal now would leave a file");
+            }
             anyhow::bail!("the disk is full")
         });
         assert!(format!("{:#}", failed.unwrap_err()).ends_with("out.txt: the disk is full"));
