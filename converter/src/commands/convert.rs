@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use perfbridge_analysis::{Query, Window, pick_view};
 use perfbridge_formats::Format;
-use perfbridge_trace::{NamedStacks, NamingOptions, Trace};
+use perfbridge_trace::{Id, NamedStacks, NamingOptions, ProcessId, Trace};
 
 use crate::console::SelectionArgs;
 use crate::destination::{self, Destination};
@@ -167,6 +167,12 @@ fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Resul
     trace.markers.retain(|marker| is_wanted(marker.process));
     trace.counters.retain(|counter| window.has_process(counter.process));
     trace.attachments.retain(|attachment| is_wanted(attachment.process));
+    for (index, process) in trace.processes.rows_mut().iter_mut().enumerate() {
+        // They may hold secrets, and a narrowed archive is often made to be passed on.
+        if !window.has_process(ProcessId::from_index(index)) {
+            process.arguments.clear();
+        }
+    }
     if let Some(times) = window.times() {
         if !std::mem::take(&mut trace.attachments).is_empty() {
             console::warn("the embedded runtime events are left out, since they cover the whole capture");

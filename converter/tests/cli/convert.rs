@@ -110,6 +110,25 @@ fn an_archive_takes_the_same_flags() {
 }
 
 #[test]
+fn an_archive_of_one_process_has_no_other_command_line() {
+    let (folder, input) = Folder::new();
+    let (whole, part) = (folder.path("whole.trace.zip"), folder.path("part.trace.zip"));
+    let mut trace = perfbridge_formats::read(&input, File::open(&input).unwrap()).unwrap();
+    trace
+        .processes
+        .rows_mut()
+        .iter_mut()
+        .for_each(|process| process.arguments = format!("--{}", process.name));
+    perfbridge_archive::write(File::create(&whole).unwrap(), "whole", &trace).unwrap();
+    converter!["convert", whole, "-o", part, "--process", "app"].success();
+    let narrowed = perfbridge_archive::read(File::open(part).unwrap()).unwrap();
+    assert_eq!(
+        narrowed.processes.rows().iter().map(|process| &*process.arguments).collect::<String>(),
+        "--app"
+    );
+}
+
+#[test]
 fn counts_stay_out_of_what_perfview_takes_for_cpu_time() {
     let (folder, input) = Folder::new();
     let archive = folder.path("out.trace.zip");
