@@ -47,7 +47,7 @@ impl Destination {
 
     /// Writes a whole trace as an archive.
     pub(crate) fn write_archive(&self, trace: &Trace) -> Result<()> {
-        self.write(|out| Ok(perfbridge_archive::write(out, &self.name(), trace)?))
+        self.write(|out| Ok(perfbridge_formats::write_trace(out, &self.name(), trace)?))
     }
 
     fn name(&self) -> String {

@@ -173,6 +173,9 @@ fn a_deep_stack_with_a_sample_at_every_level_is_reported_and_drawn() {
 #[test]
 fn a_long_line_is_not_scanned_again_for_each_of_endless_warnings() {
     let text = format!("{SAMPLE}\t10 {}{}(m)\n", "f".repeat(4 << 20), "BFD: x\n".repeat(20_000));
+    // A name's length is checked once the whole text is read.
+    refused(&text, "longer than 1 MiB");
+    let text = text.replace(&"f".repeat(4 << 20), &"f".repeat(limits::NAME_LENGTH - 100));
     assert_eq!(Folder::with(text).run("converter report input --json").json()["total"], 1.0);
 }
 
@@ -199,4 +202,51 @@ fn a_huge_declared_count_reserves_nothing() {
 fn weights_that_cannot_be_added_up_are_refused() {
     refused("a;b 9000000000000000000\na;c 9000000000000000000\n", "too large to add up");
     refused(SAMPLE.replace("1000000", "9000000000000000000").repeat(2), "too large to add up");
+}
+
+#[test]
+fn a_long_name_is_not_copied_for_each_of_endless_uses() {
+    let named = |length, depth: i64, samples| {
+        linked_xml(-1..depth - 1, samples).replace(">f<", &format!(">{}<", "f".repeat(length)))
+    };
+    refused(named(limits::NAME_LENGTH + 1, 1, 0..1), "longer than 1 MiB");
+
+    let folder = Folder::with(named(limits::NAME_LENGTH, 900, 899..900));
+    folder.refuses("converter report input --tree", "average more than 2048 bytes");
+    folder.refuses("converter convert input -o out.svg", "longer than 16 MiB");
+    folder.refuses("converter convert input -o out.folded", "longer than 16 MiB");
+    Folder::with(named(10_000, 900, 0..900)).refuses("converter convert input -o out.svg", "1 GiB of names");
+}
+
+#[test]
+fn endless_tiny_rows_in_an_archive_are_refused() {
+    let folder = Folder::with("");
+    for (tables, row, count, cause) in [
+        (r#"{"captures": [{"notes": [ROWS""]}]}"#, r#""a","#, 3_000_000, "values"),
+        (r#"{"captures": [ROWS{}]}"#, "{},", 3_000_000, "values"),
+        (r#"{"captures": [{"notes": [ROWS""]}]}"#, r#""a","#, 100_000, "100000 captures and notes"),
+    ] {
+        let mut zip = Zip::new(File::create(folder.0.path().join("input")).unwrap());
+        let tables = tables.replace("ROWS", &row.repeat(count));
+        for (name, text) in [("manifest", r#"{"version": 1, "writer": ""}"#), ("tables", &tables)] {
+            zip.entry(&format!("a.trace/perfbridge/{name}.json"))
+                .unwrap()
+                .write_all(text.as_bytes())
+                .unwrap();
+        }
+        zip.finish().unwrap();
+        folder.refuses("converter report input", cause);
+    }
+}
+
+#[test]
+fn thousands_of_very_deep_stacks_are_not_spelled_out() {
+    let folder = Folder::with(linked_xml(-1..19_999, 13_000..20_000));
+    for format in ["trace", "folded", "speedscope", "pprof", "chrome"] {
+        folder
+            .refuses(&format!("converter convert input -o out --format {format}"), "more than 10000 frames");
+    }
+    folder
+        .run("converter convert input -o out.perfView.xml.zip && converter convert input -o out.firefox.json")
+        .success();
 }

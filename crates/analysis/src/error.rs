@@ -10,6 +10,11 @@ use serde::Serialize;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its variant and fields are")]
 pub enum Error {
+    /// A tree repeats long names too often to hold its rows.
+    #[error(
+        "the tree's names average more than {0} bytes; raise --min-percent, or shorten them with --group"
+    )]
+    LongNames(usize),
     #[error("the {field} pattern '{pattern}' is not valid: {reason}")]
     Pattern { field: Field, pattern: String, reason: String },
     #[error("the capture has no samples{}", sentences(.notes))]

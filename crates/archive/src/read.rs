@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::batch::Batch;
 use crate::layout::{self, MANIFEST, Manifest, OWN_FOLDER, PERFVIEW_TEXT, SAMPLES, TABLES};
-use crate::{Error, Unzip, VERSION};
+use crate::{Error, Unzip, VERSION, limits};
 
 /// Reads and validates an archive of this version or an earlier one.
 pub fn read(input: impl Read + Seek) -> Result<Trace, Error> {
@@ -38,6 +38,10 @@ pub fn read_unzipped(zip: &mut Unzip<impl Read + Seek>) -> Result<Trace, Error> 
     }
     let entries = Entries::beside(zip, manifest);
     let mut trace: Trace = json(zip, entries.starting_with(TABLES)?)?;
+    let most = limits::CAPTURES_AND_NOTES;
+    if trace.captures.rows().iter().map(|capture| 1 + capture.notes.len()).sum::<usize>() > most {
+        return Err(Error::damaged(TABLES, format_args!("it has more than {most} captures and notes")));
+    }
     trace.validate().map_err(Error::Invalid)?;
     for (index, attachment) in trace.attachments.iter_mut().enumerate() {
         attachment.bytes = zip.bytes(entries.starting_with(&layout::attachment_prefix(index))?)?;
@@ -75,7 +79,13 @@ impl Entries {
 }
 
 fn json<T: DeserializeOwned>(zip: &mut Unzip<impl Read + Seek>, index: usize) -> Result<T, Error> {
-    serde_json::from_slice(&zip.bytes(index)?).map_err(|error| Error::damaged(zip.name(index), error))
+    let (text, most) = (zip.bytes(index)?, zip.allowance(index)? / limits::BYTES_PER_VALUE);
+    // Commas count the values closely enough, and before any is built.
+    if text.iter().filter(|&&byte| byte == b',').count() as u64 > most {
+        let cause = format!("it has more than {most} values, which no capture of its size does");
+        return Err(Error::damaged(zip.name(index), cause));
+    }
+    serde_json::from_slice(&text).map_err(|error| Error::damaged(zip.name(index), error))
 }
 
 fn append(trace: &mut Trace, mut batch: Batch) {

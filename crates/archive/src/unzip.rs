@@ -48,13 +48,19 @@ impl<R: Read + Seek> Unzip<R> {
     /// A file's content and its length, unless it expands past the [`limits`].
     pub fn open(&mut self, index: usize) -> Result<(impl Read + '_, u64), Error> {
         let name = self.name(index).to_owned();
+        let allowance = self.allowance(index)?;
         let file = self.zip.by_index(index)?;
         let size = file.size();
-        if size > limits::expansion(file.compressed_size()).min(self.largest_entry) {
+        if size > allowance {
             return Err(Error::Bomb(name));
         }
         // The checksum is compared only by a read that passes the end.
         Ok((file.take(size.saturating_add(1)), size))
+    }
+
+    /// The most that a file may expand to.
+    pub(crate) fn allowance(&mut self, index: usize) -> Result<u64, Error> {
+        Ok(limits::expansion(self.zip.by_index_raw(index)?.compressed_size()).min(self.largest_entry))
     }
 
     /// A file's whole content.

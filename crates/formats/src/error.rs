@@ -34,6 +34,16 @@ pub enum Error {
     /// A stack is past [`limits::STACK_DEPTH`].
     #[error("a stack has more than {} frames, which no capture does", limits::STACK_DEPTH)]
     TooDeep,
+    /// The name that starts so is past [`limits::NAME_LENGTH`].
+    #[error("the name {0} is longer than {most} MiB, which no capture's is", most = limits::NAME_LENGTH >> 20)]
+    LongName(String),
+    /// The stacks to write are past [`limits::MEAN_DEPTH`].
+    #[error(
+        "this format spells out every stack, and these average more than {} frames; \
+         write .perfView.xml.zip or .firefox.json, in which stacks share their callers",
+        limits::MEAN_DEPTH
+    )]
+    TooManyFrames,
     /// A capture of perf's is past [`limits::PERF_EVENTS`].
     #[error("it has more than {} kinds of event", limits::PERF_EVENTS)]
     TooManyEvents,

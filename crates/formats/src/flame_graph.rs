@@ -8,14 +8,15 @@ use perfbridge_trace::{NameKind, NamedStacks};
 
 use crate::Profile;
 use crate::folded::Lines;
+use crate::limits::FLAME_GRAPH_TEXT;
 use crate::write::Out;
-use crate::write::totals::{Totals, slot};
+use crate::write::totals::{Totals, path_sums, slot};
 use crate::write::xml::xml_text;
 
 /// Frames with less than this percentage of the total are narrower than a pixel, and are not drawn.
 const THINNEST_PERCENT: f64 = 0.01;
 /// Each stack is drawn from its whole path, so the work grows with the square of the height.
-const TALLEST: u32 = 1000;
+const TALLEST: usize = 1000;
 /// The graph's script places frames with doubles, which count exactly up to here.
 const LARGEST_TOTAL: f64 = (1u64 << 53) as f64;
 const DIFFERENTIAL: &str =
@@ -43,15 +44,18 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<S
     }
 
     let lines = Lines::new(stacks, drawable);
+    if text_size(stacks, &lines, &weights) > FLAME_GRAPH_TEXT {
+        return Err(io::Error::other(format!(
+            "the stacks to draw have more than {} GiB of names; use --fold-percent or --group, or `converter view`",
+            FLAME_GRAPH_TEXT >> 30
+        )));
+    }
     let mut text = Vec::new();
     lines.each(
         |stack| weights[slot(stack)],
         |path, Weights { before, after }| {
-            text.push(if is_difference {
-                format!("{path} {before} {after}")
-            } else {
-                format!("{path} {after}")
-            });
+            let weights = if is_difference { format!("{before} {after}") } else { after.to_string() };
+            text.push([path, &weights].join(" "));
             Ok(())
         },
     )?;
@@ -113,8 +117,7 @@ fn prune(
     let all = std::iter::once(None).chain(stacks.stacks.iter().map(|(id, _)| Some(id)));
     let mut own: Vec<_> = all.map(weigh).collect();
     let mut inclusive: Vec<_> = own.iter().map(|weights| weights.after).collect();
-    let mut heights = vec![0];
-    stacks.stacks.rows().iter().for_each(|node| heights.push(heights[slot(node.caller)] + 1));
+    let heights = path_sums(&stacks.stacks, |_| 1);
     let mut pruned = false;
     for (id, node) in stacks.stacks.iter().rev().filter(|(_, node)| node.caller.is_some()) {
         let (at, caller) = (slot(Some(id)), slot(node.caller));
@@ -130,13 +133,37 @@ fn prune(
     (own, pruned)
 }
 
-/// inferno would take a number that ends a name for the weight of a differential graph.
+/// The bytes in the paths of the stacks that have a weight.
+fn text_size(stacks: &NamedStacks, lines: &Lines<'_>, weights: &[Weights]) -> usize {
+    let lengths = path_sums(&stacks.stacks, |name| lines.names[name].len() + 1);
+    let drawn = lengths.into_iter().zip(weights).filter(|(_, weights)| **weights != Weights::default());
+    drawn.fold(0, |size, (length, _)| size.saturating_add(length))
+}
+
+/// inferno would take a number that ends a name for the weight of a differential graph, and drop an ending
+/// such as `_[k]`.
 fn drawable(name: String) -> String {
     let name = xml_text(name.trim());
     match name.rsplit_once(' ') {
         Some((rest, last)) if last.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') => {
             format!("{rest}\u{a0}{last}")
         }
+        _ if ["_[k]", "_[w]", "_[i]", "_[j]"].iter().any(|ending| name.ends_with(ending)) => {
+            format!("{name}\u{2060}")
+        }
         _ => name.into_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_keeps_an_ending_that_inferno_takes_for_an_annotation() {
+        let stacks = "a;f_[k] 1\na;f 1\n".as_bytes();
+        let trace = &crate::read_stream("stacks", stacks).unwrap();
+        let stacks = &super::NamedStacks::new(trace, &trace.views[0], Default::default());
+        let mut svg = Vec::new();
+        crate::write(crate::Format::Svg, &mut svg, crate::Profile { name: "", trace, stacks }).unwrap();
+        assert!(String::from_utf8(svg).unwrap().contains("<title>f_[k]"));
     }
 }

@@ -22,4 +22,4 @@ mod write;
 
 pub use error::Error;
 pub use read::{EtlReader, read, read_stream, read_stream_with, read_with};
-pub use write::{Format, Profile, write};
+pub use write::{Format, Profile, write, write_trace};

@@ -5,6 +5,18 @@ pub use perfbridge_archive::limits::{ALWAYS_EXPANDED, COMPRESSION_RATIO, STACK_D
 /// The bytes in one line of text, or in one XML tag or text.
 pub const LINE_LENGTH: usize = 16 << 20;
 
+/// The bytes in the name of a function, module, process or thread. Generic names reach some tens of thousands.
+pub const NAME_LENGTH: usize = 1 << 20;
+
+/// The bytes of all the paths that a flame graph is drawn from, which are in memory together.
+pub const FLAME_GRAPH_TEXT: usize = 1 << 30;
+
+/// The frames that stacks may have on average, in a format that spells each one out.
+pub const MEAN_DEPTH: u64 = 10_000;
+
+/// Stacks with no more frames than this in all may have any [`MEAN_DEPTH`].
+pub const ALWAYS_SPELLED: u64 = 100_000_000;
+
 /// The bytes of a JSON or pprof document, which is read whole.
 pub const DOCUMENT_SIZE: usize = 2 << 30;
 

@@ -142,8 +142,8 @@ impl Report {
         match &options.layout {
             Layout::ByName => report.list_names(profile),
             Layout::Overweight => report.list_overweights(profile),
-            Layout::Tree => report.list_tree(profile, Walk::TopDown),
-            Layout::Inverted => report.list_tree(profile, Walk::BottomUp),
+            Layout::Tree => report.list_tree(profile, Walk::TopDown)?,
+            Layout::Inverted => report.list_tree(profile, Walk::BottomUp)?,
             Layout::Callers(pattern) | Layout::Callees(pattern) => {
                 let found = ByName::unsorted(profile).find(profile, pattern)?;
                 if let [_, second, ..] = found[..] {
@@ -154,7 +154,7 @@ impl Report {
                 }
                 let walk =
                     if matches!(options.layout, Layout::Callers(_)) { Walk::Callers } else { Walk::Callees };
-                report.list_tree(profile, walk(found[0]));
+                report.list_tree(profile, walk(found[0]))?;
             }
         }
         Ok(report)

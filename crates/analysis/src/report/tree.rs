@@ -4,12 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Report;
-use crate::{Branch, Column, Outline, Profile, Row, Show, Walk};
+use crate::{Branch, Column, Error, Outline, Profile, Row, Show, Walk};
 
 const TEXT_TREE_MIN_PERCENT: f64 = 1.0;
 
+/// Each row has a copy of its name. Past this many bytes of them, their mean length is limited.
+const TREE_TEXT: usize = 128 << 20;
+const MEAN_NAME_LENGTH: usize = 2048;
+
 impl Report {
-    pub(super) fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) {
+    pub(super) fn list_tree(&mut self, profile: &Profile<'_>, walk: Walk) -> Result<(), Error> {
         let has_default = self.is_text() && self.options.top.is_none();
         let percent =
             self.options.min_percent.unwrap_or(if has_default { TEXT_TREE_MIN_PERCENT } else { 0.0 });
@@ -25,6 +29,10 @@ impl Report {
         };
         let outline =
             Outline::new(profile, walk, self.options.sort.unwrap_or(Column::Inclusive).into(), show);
+        let text: usize = outline.branches().iter().map(|branch| profile.text(branch.name).len()).sum();
+        if text > TREE_TEXT.max(outline.branches().len() * MEAN_NAME_LENGTH) {
+            return Err(Error::LongNames(MEAN_NAME_LENGTH));
+        }
         let rows = outline.rows(profile, 0..usize::MAX);
 
         // Differences may cancel in a parent, so a row counts as much as the largest below it.
@@ -42,6 +50,7 @@ impl Report {
         kept.sort_unstable();
         let is_kept = |(row, _): &(usize, Row)| kept.binary_search(row).is_ok();
         self.rows = rows.into_iter().enumerate().filter(is_kept).map(|(_, row)| row).collect();
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ use perfbridge_trace::terminal::printable;
 use perfbridge_trace::{Id, NameId, NamedStacks, StackId, Table};
 
 use super::{HASH, SEMICOLON};
+use crate::limits::LINE_LENGTH;
 use crate::write::totals::{NO_STACK, slot};
 
 pub(crate) struct Lines<'a> {
@@ -43,6 +44,12 @@ impl<'a> Lines<'a> {
         while let Some((stack, prefix)) = pending.pop() {
             path.truncate(prefix);
             path.push_str(&self.names[self.stacks.stacks[stack].frame]);
+            if path.len() > LINE_LENGTH {
+                let most = LINE_LENGTH >> 20;
+                return Err(io::Error::other(format!(
+                    "the names of one stack are longer than {most} MiB; write .perfView.xml.zip, which has each name once"
+                )));
+            }
             let own = weight(Some(stack));
             if own != W::default() {
                 visit(&path, own)?;

@@ -19,6 +19,7 @@ use perfbridge_trace::{Trace, View};
 use self::expansion::OuterSize;
 use self::input::{Content, Input, Reading};
 use self::recognise::Kind;
+use crate::error::excerpt;
 use crate::notes::noting_encoding;
 use crate::{Error, folded, limits, perf, perfview, pprof, speedscope};
 
@@ -104,8 +105,18 @@ fn finish(path: &Path, mut trace: Trace) -> Result<Trace, Error> {
     if let Some(view) = trace.views.iter().find(|view| limits::TOTAL_WEIGHT < size(view)) {
         return Err(Error::TooHeavy(view.kind.to_string()));
     }
+    if let Some(name) = names(&trace).find(|name| name.len() > limits::NAME_LENGTH) {
+        return Err(Error::LongName(excerpt(name.as_bytes())));
+    }
     for capture in trace.captures.rows_mut().iter_mut().filter(|capture| capture.name.is_empty()) {
         capture.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     }
     Ok(trace)
+}
+
+fn names(trace: &Trace) -> impl Iterator<Item = &str> {
+    (trace.texts.rows().iter().map(|text| &**text))
+        .chain(trace.modules.rows().iter().map(|module| module.name.as_str()))
+        .chain(trace.processes.rows().iter().map(|process| process.name.as_str()))
+        .chain(trace.threads.rows().iter().filter_map(|thread| thread.name.as_deref()))
 }

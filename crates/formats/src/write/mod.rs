@@ -1,6 +1,7 @@
 //! Writes displayed stacks in any format, and holds what the writers share.
 
 mod ahead;
+mod depth;
 mod format;
 mod left_out;
 pub(crate) mod number;
@@ -33,11 +34,12 @@ pub(crate) type Out<'a> = BufWriter<&'a mut dyn Write>;
 
 /// Writes `profile`, and says what the format could not hold. `out` needs no buffer.
 ///
-/// An archive written this way holds only the displayed stacks; `perfbridge_archive::write` stores a whole trace.
+/// An archive written this way holds only the displayed stacks; [`write_trace`] stores a whole trace.
 pub fn write(format: Format, mut out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> {
     let mut notices = Vec::new();
     let netted = left_out::without_negative_weights(format, profile.stacks, &mut notices);
     let profile = Profile { stacks: netted.as_ref().unwrap_or(profile.stacks), ..profile };
+    depth::check_stacks(format, profile.stacks)?;
     let writer: Writer = match format {
         Format::Archive => return archive(out, profile),
         Format::PerfViewXml | Format::PerfViewXmlZip => perfview::write,
@@ -59,6 +61,12 @@ pub fn write(format: Format, mut out: impl Write, profile: Profile<'_>) -> Resul
     }
     notices.extend(left_out::of(format, profile));
     Ok(notices)
+}
+
+/// Writes a whole trace as an archive, and says what PerfView will not see of it.
+pub fn write_trace(out: impl Write, name: &str, trace: &Trace) -> Result<Vec<String>, Error> {
+    depth::check_trace(trace)?;
+    Ok(perfbridge_archive::write(out, name, trace)?)
 }
 
 /// Writes one format, and adds its notices to the list.

@@ -1,6 +1,6 @@
 //! Samples summed by stack, for the formats that have no times.
 
-use perfbridge_trace::{Id, NameId, NamedStacks, StackId, Table};
+use perfbridge_trace::{Id, NameId, NamedStacks, StackId, Stacks, Table};
 
 /// Stands for the stack of a sample that has no frames and no roots, where a format needs a name.
 pub(crate) const NO_STACK: &str = "[no stack]";
@@ -18,6 +18,13 @@ pub(crate) struct Totals(Vec<Total>);
 /// Where a table that also has a row for "no stack" keeps `stack`.
 pub(crate) fn slot(stack: Option<StackId>) -> usize {
     stack.map_or(0, |stack| stack.index() + 1)
+}
+
+/// In each [`slot`], the sum of `size` over the stack's frames.
+pub(crate) fn path_sums<F: Copy>(stacks: &Stacks<F>, size: impl Fn(F) -> usize) -> Vec<usize> {
+    let mut sums = vec![0];
+    stacks.rows().iter().for_each(|node| sums.push(sums[slot(node.caller)] + size(node.frame)));
+    sums
 }
 
 impl Totals {

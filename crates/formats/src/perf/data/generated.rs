@@ -99,7 +99,7 @@ impl<'a> Generated<'a> {
             self.processes.iter().filter(|(_, process)| process.lacks_names).map(|(pid, _)| pid).min()?;
         Some(format!(
             "JIT code has no names without its perf map. Put perf-{pid}.map beside the capture; .NET writes it to \
-             /tmp when started with DOTNET_PerfMapEnabled=1. `collector collect` needs neither."
+             /tmp when started with DOTNET_PerfMapEnabled=3. `collector collect` needs neither."
         ))
     }
 }
