@@ -33,7 +33,7 @@ fn each_threads_time_adds_up_to_the_captures() {
         for time in [waiting, profile.inclusive("Night!Night.Program.Routine()")] {
             assert!((time / duration - 1.0).abs() < 0.05, ".NET {major}: {time} ms of {duration}");
         }
-        Profile::expect_share(&profile.stacks, 100.0, |stack| !stack.has("!?"));
+        Profile::expect_share(&profile.stacks, 100.0, |stack| !stack.has("!?") && !stack.has("PollGC"));
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use perfbridge_trace::{
-    Frame, FrameId, MarkerKind, ProcessId, Sample, StackId, ThreadId, Trace, Unit, ViewKind,
+    Frame, FrameId, MarkerKind, Naming, ProcessId, Sample, StackId, ThreadId, Trace, Unit, ViewKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -51,10 +51,21 @@ pub fn managed_stack(
 ) -> Option<StackId> {
     let broken = (addresses.len() == MAX_STACK_DEPTH).then(|| trace.frames.intern(Frame::Broken));
     let root = trace.stacks.extend(None, broken);
-    addresses.iter().rev().fold(root, |caller, address| {
-        let frame = frame(trace, address.saturating_sub(1));
-        Some(trace.stacks.call(caller, frame))
-    })
+    let mut frames: Vec<_> =
+        addresses.iter().rev().map(|address| frame(trace, address.saturating_sub(1))).collect();
+    while frames.len() > 1 && frames.pop_if(|leaf| only_observes(trace, *leaf)).is_some() {}
+    trace.stacks.extend(root, frames)
+}
+
+/// Whether a frame is on the stack only because the runtime was taking it.
+fn only_observes(trace: &Trace, frame: FrameId) -> bool {
+    const OBSERVERS: [&str; 3] = [
+        "System.Threading.Thread.PollGC(",
+        "System.Threading.Thread.<PollGC>",
+        "System.Diagnostics.Tracing.NativeRuntimeEventSource.",
+    ];
+    matches!(trace.namings(frame).next(), Some(Naming::Function { function, .. })
+        if OBSERVERS.iter().any(|observer| function.starts_with(observer)))
 }
 
 /// Adds one process's events to a trace: the views `wall-clock`, `alloc`, `exceptions` and `contention`, the
