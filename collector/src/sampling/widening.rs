@@ -46,6 +46,11 @@ impl Widened {
 }
 
 impl Sampler {
+    /// Whether there are events, and they belong to threads rather than CPUs.
+    pub(crate) fn is_on_threads(&self) -> bool {
+        !self.events.is_empty() && (self.gauge.is_some() || self.strain.is_some() && self.widened.is_none())
+    }
+
     /// Moves to events on each CPU if those on threads are a strain. It is tried once, and never undone.
     pub(super) fn widen_if_strained(&mut self, scope: impl FnOnce() -> Scope) {
         let Some(gauge) = &mut self.gauge else { return };

@@ -1,5 +1,6 @@
 //! One capture, from its first sample to its last.
 
+mod detached;
 mod facts;
 mod naming;
 mod polling;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use perfbridge_replay::RecordKind;
 
 use self::polling::Polling;
 use self::recorder::Recorder;
@@ -76,6 +78,7 @@ pub(crate) fn record(
         polling: (!args.sampling.uses_perf()).then(Polling::default),
         clock: Clock::new(),
         origin: 0,
+        detached_note: None,
     };
     session.prepare()?;
     session.begin(limits)?;
@@ -95,6 +98,7 @@ struct Session<'a> {
     polling: Option<Polling>,
     clock: Clock,
     origin: u64,
+    detached_note: Option<String>,
 }
 
 impl Session<'_> {
@@ -166,7 +170,12 @@ impl Session<'_> {
         for (place, mut record) in batch.records.into_iter().enumerate() {
             if let Some(is_degraded) = self.sampler.accept(&mut record) {
                 degraded += u64::from(is_degraded || batch.stripped.contains(&place));
+                let exit = matches!(record.kind, RecordKind::Exit(task) if task.tid == task.pid);
+                let (pid, time) = (record.task.pid, record.time);
                 self.recorder.apply(record);
+                if exit {
+                    self.follow_if_detached(pid, time);
+                }
             }
         }
         self.recorder.waiting.iter_mut().for_each(|waiting| waiting.reach(batch.horizon));

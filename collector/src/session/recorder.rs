@@ -82,6 +82,12 @@ impl<'a> Recorder<'a> {
         self.follow_changes();
     }
 
+    /// Meets a process afresh that was taken to have ended at `time`.
+    pub(super) fn rediscover(&mut self, pid: u32, time: u64) {
+        self.replay.rediscover(pid, time, &mut self.machine);
+        self.follow_changes();
+    }
+
     /// Records start to flow at `origin`, on the collector's clock.
     pub(super) fn begin(&mut self, origin: u64) {
         self.origin = origin;

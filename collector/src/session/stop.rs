@@ -39,6 +39,7 @@ impl Session<'_> {
         let mut notes: Vec<_> =
             reason.into_iter().chain(self.launched.as_mut().map(Launched::outcome)).collect();
         notes.extend(self.sampler.notes(quality.lost_samples));
+        notes.extend(self.detached_note);
         notes.extend(facts::quality_notes(quality, self.args.sampling.plan()));
         notes.extend(self.polling.as_ref().map(|_| polling::NOTE.to_owned()));
         notes.extend(shortage.into_iter().chain(self.recorder.runtimes.note()));

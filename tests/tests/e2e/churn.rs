@@ -57,6 +57,15 @@ fn a_process_that_runs_another_program() {
 }
 
 #[test]
+fn a_program_that_gains_privileges() {
+    let folder = require!(builds());
+    shell(folder.path(), "chmod 755 . && chown 65534 tan && chmod u+s tan");
+    let (profile, ended) = launch(&folder, "./red work ./tan libraries ./red.so ./tan.so");
+    ended.expect_said(&["gains privileges"]);
+    assert!(profile.inclusive("red!spin_red") > 130.0 && profile.inclusive("tan!use_library") > 100.0);
+}
+
+#[test]
 fn a_pid_that_passes_to_another_process() {
     let folder = require!(builds());
     // The setting belongs to the test's own pid namespace.

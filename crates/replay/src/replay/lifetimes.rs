@@ -19,6 +19,14 @@ impl Replay {
         self.process(0, pid, machine);
     }
 
+    /// Learns a process afresh that a record from `time` wrongly gave up for dead.
+    pub fn rediscover(&mut self, pid: u32, time: u64, machine: &mut dyn Machine) {
+        self.stop_waiting(Some(pid), machine);
+        self.processes.remove(&pid);
+        let now = self.since_start(time);
+        self.process(now, pid, machine).facts.start = Some(now);
+    }
+
     /// The process that has `pid`, first compared with the machine if records about it may be missing.
     pub(super) fn process(&mut self, now: u64, pid: u32, machine: &mut dyn Machine) -> &mut LiveProcess {
         let checked = self.processes.get(&pid).and_then(|process| process.checked);

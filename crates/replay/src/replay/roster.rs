@@ -12,6 +12,11 @@ impl Replay {
         live.filter_map(|(&pid, process)| Some((process.row?, pid)))
     }
 
+    /// Whether records have told of the end of all the process's threads.
+    pub fn has_ended(&self, pid: u32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.facts.end.is_some())
+    }
+
     /// A time on the records' clock, counted from the capture's start.
     pub fn since_start(&self, time: u64) -> u64 {
         time.saturating_sub(self.settings.origin)
