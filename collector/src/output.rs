@@ -103,6 +103,11 @@ impl Output {
         with_suffix(&self.name, &(self.numbering() + ARCHIVE_SUFFIX))
     }
 
+    /// Whether there is a file by the archive's name already.
+    pub(crate) fn exists(&self) -> bool {
+        fs::symlink_metadata(self.held(&(self.numbering() + ARCHIVE_SUFFIX))).is_ok()
+    }
+
     fn numbering(&self) -> String {
         self.number.map(|number| format!("-{number}")).unwrap_or_default()
     }

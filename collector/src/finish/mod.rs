@@ -32,7 +32,13 @@ const MAX_NOTES: usize = 5;
 pub(crate) fn finish(spool: Spool, output: &Output, files: &ModuleFiles, notes: &[String]) -> Result<()> {
     let job = Job { spool: &spool, output, files, notes };
     let saved = job.save().map_err(|error| match output.is_standard_output() {
-        true => anyhow!("cannot write the archive to standard output: {error:#}"),
+        true => match job.save_elsewhere() {
+            Ok(Some((_, Some(place)))) => anyhow!(
+                "cannot write the archive to standard output: {error:#}. It is saved as {}",
+                place.display()
+            ),
+            _ => anyhow!("cannot write the archive to standard output: {error:#}. Give a NAME"),
+        },
         false => anyhow!(
             "cannot write {}: {error:#}. The samples are safe in {spool}: make room or move it, then run `collector recover {}`",
             output.archive().display(),
@@ -41,6 +47,13 @@ pub(crate) fn finish(spool: Spool, output: &Output, files: &ModuleFiles, notes: 
     })?;
     spool.remove();
     let Some((made, place)) = saved else {
+        if output.number.is_some() {
+            console::warn(format!(
+                "nothing was sampled, so the older {} is kept",
+                output.archive().display()
+            ));
+            return Ok(());
+        }
         let cause = notes.iter().map(|note| format!(" {note}")).collect::<String>();
         bail!("nothing was sampled, so no archive was written.{cause} Capture while the target is busy");
     };
@@ -70,19 +83,19 @@ impl Job<'_> {
         });
         match in_place {
             Err(error) if is_lack_of_space(&error) && !self.output.is_standard_output() => {
-                self.save_elsewhere(&error).map_err(|_| error)
+                let warning = format!("cannot write {}: {error:#}", self.output.archive().display());
+                self.save_elsewhere().inspect(|_| console::warn(warning)).map_err(|_| error)
             }
             saved => saved,
         }
     }
 
-    fn save_elsewhere(&self, cause: &anyhow::Error) -> Result<Option<(Made, Option<PathBuf>)>> {
+    fn save_elsewhere(&self) -> Result<Option<(Made, Option<PathBuf>)>> {
         let folder = output::temporary_folder()?;
         let Some((made, archive)) = self.make(folder.path())? else { return Ok(None) };
         let elsewhere = Output::new(&folder.path().join(self.output.stem()))?;
         elsewhere.publish(archive)?;
         elsewhere.hand_over(&File::open(folder.keep())?)?;
-        console::warn(format!("cannot write {}: {cause:#}", self.output.archive().display()));
         Ok(Some((made, Some(elsewhere.archive()))))
     }
 
@@ -91,8 +104,9 @@ impl Job<'_> {
         let mut restored = Restored::read(self.spool)?;
         spool::restore_names(self.spool, &mut restored.trace);
         let mut code = DynamicCode::read(self.spool, &mut restored)?;
-        // In a series, a quiet interval is a result too.
-        if code.is_empty() && restored.trace.markers.is_empty() && self.output.number.is_none() {
+        // In a series, a quiet interval is a result too, though not one to replace another.
+        let keeps_empty = self.output.number.is_some() && !self.output.exists();
+        if code.is_empty() && restored.trace.markers.is_empty() && !keeps_empty {
             return Ok(None);
         }
         let mut batches = Batches::new(NamedTempFile::new_in(folder)?.into_file());

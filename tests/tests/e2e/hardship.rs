@@ -66,8 +66,11 @@ fn a_pipe_that_nobody_reads() {
         command.env("TMPDIR", folder.path());
         command
     };
-    run(collect("-").stdout(closed())).expect_error(&["standard output", "Broken pipe"]);
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    let ended = run(collect("-").stdout(closed()));
+    let saved = ended.stderr.split_once("It is saved as ").unwrap().1.trim_end();
+    assert!(Profile::read(saved).inclusive("keep_secret") > 0.0);
+    ended.expect_error(&["standard output", "Broken pipe"]);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 
     run(collect("a").stderr(closed())).expect_success();
     assert!(Profile::read(folder.path().join("a.trace.zip")).inclusive("keep_secret") > 0.0);
@@ -124,6 +127,8 @@ fn a_busy_server_serves_every_request_through_200_captures_and_keeps_nothing() {
     let files = || {
         fs::read_dir(temporary.path()).unwrap().map(|file| file.unwrap().file_name()).collect::<BTreeSet<_>>()
     };
+    // Its first answer takes seconds on a busy machine.
+    wait_until("it serves", || server.load(1).1 > 0.0);
     let before = (belongings(pid), files());
 
     // A quarter of the captures end in good order, and the others in the worst way.
@@ -157,4 +162,8 @@ fn a_series_goes_on_through_a_quiet_interval() {
     command.args(["collect", "a", "--duration", "0.3", "--repeat", "2", "--pid", &idle.pid().to_string()]);
     run(&mut command).expect_success();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+
+    fs::write(folder.path().join("a-1.trace.zip"), "earlier").unwrap();
+    run(&mut command).expect_success().expect_said(&["a-1.trace.zip is kept", "a-2.trace.zip is kept"]);
+    assert_eq!(fs::read_to_string(folder.path().join("a-1.trace.zip")).unwrap(), "earlier");
 }
