@@ -39,6 +39,10 @@ pub(crate) struct StopArgs {
 
 pub(crate) fn start(mut args: CaptureArgs) -> Result<()> {
     ensure!(args.name.as_os_str() != "-", "a capture in the background has no standard output. Give a NAME");
+    ensure!(
+        std::process::id() != 1,
+        "a container ends with its first process, so use `collect`, and `docker run --detach`"
+    );
     let output = Output::new(&args.name)?;
     let (log, writer) = Log::create(&output)?;
     let Some(child) = sys::fork().context("cannot start a process")? else {

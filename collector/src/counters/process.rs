@@ -11,6 +11,7 @@ use procfs::process::{Stat, StatM};
 
 use super::cgroup::{CgroupFiles, Cgroups};
 use super::{Measure, Rate, mappings, reread};
+use crate::machine::proc;
 
 /// Memory is sorted by kind again once it has changed by one part in this many. So a process that exits
 /// before the capture ends has a last reading too.
@@ -31,11 +32,12 @@ pub(super) struct Watched {
 
 impl Watched {
     pub(super) fn open(pid: u32, cgroups: &mut Cgroups) -> Option<Self> {
-        let open = |name| File::open(format!("/proc/{pid}/{name}")).ok();
-        let statm = open("statm").filter(|file| parse::<StatM>(file).is_some_and(|pages| pages.size > 0))?;
+        let statm = File::open(proc::entry(pid, "statm"))
+            .ok()
+            .filter(|file| parse::<StatM>(file).is_some_and(|pages| pages.size > 0))?;
         Some(Self {
             pid,
-            stat: open("stat")?,
+            stat: File::open(format!("/proc/{pid}/stat")).ok()?,
             statm,
             cpu_clock: ClockId::pid_cpu_clock_id(Pid::from_raw(pid.cast_signed())).ok()?,
             cgroup: cgroups.of(pid),
@@ -81,7 +83,7 @@ fn parse<T: FromRead>(file: &File) -> Option<T> {
 
 /// From Linux 6.2 the folder's size is the count, which saves listing a server's every socket.
 fn open_files(pid: u32) -> Option<u64> {
-    let folder = format!("/proc/{pid}/fd");
+    let folder = proc::entry(pid, "fd");
     match fs::metadata(&folder).ok()?.len() {
         0 => Some(fs::read_dir(folder).ok()?.count() as u64),
         count => Some(count),

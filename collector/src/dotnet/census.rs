@@ -11,6 +11,7 @@ use crate::machine::proc;
 use crate::targets::{Running, Target};
 
 const INTERVAL: Duration = Duration::from_millis(500);
+const MAX_WARNINGS: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Census {
@@ -31,21 +32,26 @@ struct Seen {
 }
 
 impl Census {
-    /// Fails if the user named only processes that will never be heard from.
+    /// Fails if the user named only processes that will never be heard from. Warns of those among a wider target.
     pub(crate) fn check(target: &Target) -> Result<()> {
-        let Target::Processes(processes) = target else { return Ok(()) };
+        let is_named = matches!(target, Target::Processes(_));
         let obstacle = |Running { pid, name, .. }: &Running| {
             let is_young = proc::stat(*pid).is_some_and(|stat| proc::age(&stat) < START_UP / 5);
             let obstacle = match inspect(*pid) {
                 Some(runtime) => runtime.obstacle,
-                None => Some("it does not run .NET. `collector ps` lists those that do".to_owned()),
+                None => {
+                    is_named.then(|| "it does not run .NET. `collector ps` lists those that do".to_owned())
+                }
             };
             Some(format!("{name} ({pid}) has no runtime events to give: {}", obstacle.filter(|_| !is_young)?))
         };
-        match processes.iter().map(obstacle).collect::<Option<Vec<_>>>().as_deref() {
-            Some([first, ..]) => bail!("{first}"),
-            _ => Ok(()),
+        let processes: Vec<_> = target.pids().into_iter().filter_map(Running::find).collect();
+        let obstacles: Vec<_> = processes.iter().filter_map(obstacle).collect();
+        match obstacles.first() {
+            Some(first) if is_named && obstacles.len() == processes.len() => bail!("{first}"),
+            _ => obstacles.iter().take(MAX_WARNINGS).for_each(crate::console::warn),
         }
+        Ok(())
     }
 
     /// The runtimes that have appeared since the last look, if it is time for another.

@@ -49,8 +49,8 @@ impl DiagnosticSocket {
         let is_off = |setting: &&str| proc::dotnet_setting(pid, setting).as_deref() == Some("0");
         match ["EnableDiagnostics", "EnableDiagnostics_IPC"].into_iter().find(is_off) {
             Some(setting) => format!(
-                "it has no diagnostics socket, because DOTNET_{setting} is 0. Start it without that, or with \
-                 DOTNET_PerfMapEnabled=3"
+                "it has no diagnostics socket, because DOTNET_{setting} is 0. Start it without that, or, for \
+                 names alone, with DOTNET_PerfMapEnabled=3"
             ),
             None => crate::targets::private_denial(pid).unwrap_or_else(|| {
                 "it has no diagnostics socket: its temporary folder is read-only, or was emptied. Start it with a \

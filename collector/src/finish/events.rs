@@ -42,7 +42,7 @@ pub(super) fn notes(restored: &Restored) -> Vec<String> {
     let Restored { trace, streams, recordings, unheard, .. } = restored;
     let lost = trace.captures[Trace::only_capture()].quality.lost_events;
     let dropped = (lost > 0).then(|| {
-        format!("Runtimes dropped {lost} events, so counts are too low. Select fewer, or give the collector more CPU.")
+        format!("Runtimes dropped {lost} events, so counts are too low. Select fewer, give the collector more CPU, or give the target more memory.")
     });
     let is_recorded = |process| {
         streams.iter().any(|stream| stream.process == process && recordings.contains_key(&stream.file))

@@ -68,6 +68,8 @@ pub(crate) struct Stream {
 pub(crate) enum StreamKind {
     /// EventPipe, from some moment of the process's life.
     Events,
+    /// EventPipe, with nothing but a rundown.
+    Rundown,
     /// EventPipe, from the runtime's start: it needs no rundown.
     EventsFromStart,
     /// EventPipe, with the events that the user selected, in [`Segments`](super::Segments). Its rundown names code.
@@ -167,7 +169,9 @@ impl Restored {
         let capture = &mut trace.captures[Trace::only_capture()];
         match entry {
             Entry::Start { capture: facts, origin, views } => {
-                (*capture, self.origin, trace.views) = (facts, origin, views)
+                // Targets are met before sampling starts.
+                let notes = std::mem::take(&mut capture.notes);
+                (*capture, self.origin, trace.views) = (Capture { notes, ..facts }, origin, views)
             }
             Entry::KeepLast(length) => self.keep_last = Some(length),
             Entry::Progress { duration, quality } => {

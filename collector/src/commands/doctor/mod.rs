@@ -60,7 +60,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                     Status::Limited => "limited",
                     Status::Failed => "FAILED",
                 };
-                writeln!(out, "{status:8} {}: {}", printable(name), printable(detail))
+                let lines: Vec<_> = detail.lines().map(printable).collect();
+                writeln!(out, "{status:8} {}: {}", printable(name), lines.join("\n         "))
             })
         })?;
     }
