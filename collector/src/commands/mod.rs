@@ -17,7 +17,7 @@ use perfbridge_console::Reference;
 
 use crate::cli::{CaptureArgs, Cli};
 use crate::dotnet::relay;
-use crate::launch;
+use crate::launch::janitor;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -51,7 +51,7 @@ pub(crate) enum Command {
     Relay {
         order: String,
     },
-    #[command(name = launch::JANITOR_COMMAND, hide = true)]
+    #[command(name = janitor::COMMAND, hide = true)]
     Janitor {
         folder: std::path::PathBuf,
     },
@@ -78,7 +78,7 @@ impl Command {
             Self::Install => needless("the collector is one file, and uses neither perf nor LTTng"),
             Self::Setenv => needless("the collector attaches to apps that were started without any variable"),
             Self::Reference(reference) => reference.write(Cli::command()),
-            Self::Janitor { folder } => launch::remove_when_input_ends(&folder),
+            Self::Janitor { folder } => janitor::serve(&folder),
             Self::Relay { order } => relay::serve(&order),
         }
     }

@@ -8,12 +8,12 @@ const AMPLE_MEGABYTES: u64 = 256;
 /// A pod's limit, or a slice's, lies on a group above the process's own.
 const MAX_LEVELS: usize = 8;
 
-/// The limit for each of `sessions`, so that together they stay within a quarter of what the cgroup has free.
+/// The limit for a session that gets some `eighths` of the allowance, which is a quarter of the cgroup's free memory.
 ///
 /// The runtime takes no less than a megabyte.
-pub(crate) fn buffer_megabytes(pid: u32, sessions: u32) -> u32 {
+pub(crate) fn buffer_megabytes(pid: u32, eighths: u64) -> u32 {
     let free = (0..MAX_LEVELS).map_while(|levels_up| free_memory(pid, levels_up)).min().unwrap_or(u64::MAX);
-    ((free / 4 / u64::from(sessions)) >> 20).clamp(1, AMPLE_MEGABYTES) as u32
+    ((free / 4 / 8 * eighths) >> 20).clamp(1, AMPLE_MEGABYTES) as u32
 }
 
 /// As in `docker stats`, cached files that are not in use count as free.

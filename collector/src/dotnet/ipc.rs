@@ -11,14 +11,24 @@ const HEADER_SIZE: usize = 20;
 const NETTRACE_FORMAT: u32 = 1;
 const UNKNOWN_COMMAND: u32 = 0x8013_1385;
 
+/// Of a rundown: the loader's events, at the end.
+const ASSEMBLY_KEYWORDS: u64 = 0x108;
+
+/// What a session lists when it stops. All of it must fit in the session's buffer at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Rundown {
+    Full,
+    /// Before .NET 9, runtimes list the methods too.
+    Assemblies,
+}
+
 /// What an EventPipe session is to write.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tracing {
     pub(crate) providers: Vec<Provider>,
     /// A limit on the target's memory, which it uses only while events wait to be read.
     pub(crate) buffer_megabytes: u32,
-    /// List every method and assembly when the session stops.
-    pub(crate) rundown: bool,
+    pub(crate) rundown: Option<Rundown>,
     /// Take a stack with each event. Before .NET 9, runtimes always do.
     pub(crate) stacks: bool,
 }
@@ -29,11 +39,17 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    /// `CollectTracing3` if stacks are not wanted, else `CollectTracing2`. The reply is the session's id.
+    /// The oldest version of `CollectTracing` that can say it. The reply is the session's id.
     pub(crate) fn start(tracing: &Tracing) -> Self {
         let mut payload = [tracing.buffer_megabytes, NETTRACE_FORMAT].map(u32::to_le_bytes).concat();
-        payload.push(tracing.rundown.into());
-        payload.extend((!tracing.stacks).then_some(0));
+        let (command, options) = match (tracing.rundown, tracing.stacks) {
+            (Some(Rundown::Assemblies), stacks) => {
+                (5, [&ASSEMBLY_KEYWORDS.to_le_bytes()[..], &[stacks.into()]].concat())
+            }
+            (rundown, false) => (4, vec![rundown.is_some().into(), 0]),
+            (rundown, true) => (3, vec![rundown.is_some().into()]),
+        };
+        payload.extend(options);
         payload.extend((tracing.providers.len() as u32).to_le_bytes());
         for provider in &tracing.providers {
             payload.extend(provider.keywords.to_le_bytes());
@@ -41,7 +57,7 @@ impl Message {
             push_text(&mut payload, &provider.name);
             push_text(&mut payload, &provider.arguments);
         }
-        Self { command: [2, if tracing.stacks { 3 } else { 4 }], payload }
+        Self { command: [2, command], payload }
     }
 
     /// `session` is the reply to [`start`](Self::start).
@@ -52,6 +68,13 @@ impl Message {
     /// The text map alone: .NET 10.0.0's jitdump is broken.
     pub(crate) fn enable_perf_map() -> Self {
         Self { command: [4, 5], payload: 3u32.to_le_bytes().to_vec() }
+    }
+
+    /// From .NET 6.
+    pub(crate) fn set_variable(name: &str, value: &str) -> Self {
+        let mut payload = Vec::new();
+        [name, value].into_iter().for_each(|text| push_text(&mut payload, text));
+        Self { command: [4, 3], payload }
     }
 
     /// `ProcessInfo2`, from .NET 6. [`runtime_version`] reads the reply.

@@ -9,7 +9,8 @@ use perfbridge_trace::ProcessId;
 use rustc_hash::FxHashSet;
 
 use super::Selection;
-use super::relay::{Destination, Order, Relay, Report, Request};
+use super::ipc::Rundown;
+use super::relay::{Destination, Order, Relay, Report};
 use super::runtime::{Link, Runtime};
 use super::socket::DiagnosticSocket;
 use crate::cli::CaptureArgs;
@@ -95,10 +96,18 @@ impl<'a> Runtimes<'a> {
         std::mem::take(&mut self.fired)
     }
 
-    /// Says so if events were selected in vain.
+    /// Says so if events were selected in vain, or begin later than the command.
     pub(crate) fn note(&self) -> Option<String> {
-        (!self.has_met_any && !self.selection.is_empty())
-            .then(|| "No .NET process was among the targets, so there are no runtime events.".to_owned())
+        if !self.has_met_any && !self.selection.is_empty() {
+            return Some(
+                "No .NET process answered among the targets, so there are no runtime events.".to_owned(),
+            );
+        }
+        self.event_folder.as_ref().filter(|folder| folder.leaves_events_out).map(|_| {
+            "Runtime events other than jit begin about 0.3 s after each runtime starts. To have them all, use \
+             `collect` without --duration."
+                .to_owned()
+        })
     }
 
     /// Connects to new runtimes, reads what the others have written, and lets go of those that have ended.
@@ -114,6 +123,7 @@ impl<'a> Runtimes<'a> {
                 return runtime.close(replay, journal);
             }
             runtime.read(BYTES_PER_POLL, replay)?;
+            runtime.mend_listing(self.spool, journal)?;
             self.flight
                 .iter()
                 .try_for_each(|flight| runtime.renew_listing(flight.retention(), self.spool, journal))
@@ -139,10 +149,8 @@ impl<'a> Runtimes<'a> {
         for runtime in &mut self.followed {
             let has_gaps = runtime.lost_events > 0 || replay.has_unexplained_code(runtime.process);
             if has_gaps && runtime.awaited != Awaited::All && runtime.link == Link::Socket {
-                let file = runtime.add_code_stream(self.spool, journal);
-                if let (Ok(file), Some(relay)) = (file, &mut runtime.relay) {
-                    relay.ask(&Request::Rundown(file));
-                }
+                // A full disk is reported by the writes that follow.
+                let _ = runtime.ask_for_rundown(Rundown::Full, self.spool, journal);
             }
             runtime.is_watched = false;
             runtime.relay.iter_mut().for_each(Relay::ask_to_stop);
@@ -154,7 +162,7 @@ impl<'a> Runtimes<'a> {
         let followed = std::mem::take(&mut self.followed);
         let finish = |mut runtime| {
             let connected = self.connect(&mut runtime, true, journal);
-            let listed = self.list_if_left_running(&mut runtime, replay, journal);
+            let listed = self.leave_running(&mut runtime, replay, journal);
             connected.and(listed).and(runtime.close(replay, journal))
         };
         let finished = followed.into_iter().map(finish).fold(Ok(()), Result::and);
@@ -162,23 +170,31 @@ impl<'a> Runtimes<'a> {
         finished
     }
 
-    /// A runtime's own file gets its rundown only at exit, and only that names the precompiled code in its stacks.
-    fn list_if_left_running(
+    /// For a runtime that outlives the capture, and so goes on writing its own file.
+    fn leave_running(
         &self,
         runtime: &mut Runtime,
         replay: &mut Replay,
         journal: &mut Journal,
     ) -> io::Result<()> {
         let has_stacks = self.event_folder.as_ref().is_some_and(|folder| folder.selection.needs_stacks());
-        if has_stacks && runtime.link == Link::OwnFile {
-            runtime.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay)?;
-            if runtime.is_writing() && DiagnosticSocket::find(runtime.pid).is_some() {
-                let request = Request::Rundown(runtime.add_code_stream(self.spool, journal)?);
-                self.start_relay(runtime, Order::new(runtime.pid), journal);
-                runtime.relay.iter_mut().for_each(|relay| relay.ask(&request));
-            }
+        if runtime.link != Link::OwnFile {
+            return Ok(());
         }
-        Ok(())
+        runtime.read(perfbridge_clr::MAX_NETTRACE_SIZE, replay)?;
+        if !runtime.is_writing() || DiagnosticSocket::find(runtime.pid).is_none() {
+            return Ok(());
+        }
+        journal.add(&Entry::Note(format!(
+            "Process {} goes on writing events until it exits, and `collector janitor` discards them. For a service, \
+             use --pid.",
+            runtime.pid
+        )));
+        // Even with no request, a relay lets other tools have rundowns again.
+        runtime.end_relay(replay, journal);
+        self.start_relay(runtime, Order::new(runtime.pid), journal);
+        // The file's own comes only at exit, and only a rundown names the precompiled code in its stacks.
+        if has_stacks { runtime.ask_for_rundown(Rundown::Full, self.spool, journal) } else { Ok(()) }
     }
 
     fn connect(&self, runtime: &mut Runtime, is_too_late: bool, journal: &mut Journal) -> io::Result<()> {
@@ -195,8 +211,15 @@ impl<'a> Runtimes<'a> {
                 return Ok(());
             }
         } else if is_too_late {
-            let reason =
-                "it was gone before it could be asked. Start it with `collector collect NAME -- COMMAND`";
+            let reason = match self.event_folder {
+                None => {
+                    "it was gone before it could be asked. Start it with `collector collect NAME -- COMMAND`"
+                }
+                Some(_) => {
+                    "it was gone before it could be asked, and wrote no events by itself. For that it needs the \
+                     command's user, namespaces and DOTNET_ variables"
+                }
+            };
             journal.add(&Entry::Unheard(runtime.process, reason.to_owned()));
             return Ok(());
         } else if self.event_folder.is_none() || since.elapsed() > FILE_PATIENCE {

@@ -31,6 +31,7 @@ struct ProcessCode {
     origin: u64,
     /// Every method that existed before some moment has been listed.
     has_listing: bool,
+    has_failed_listing: bool,
     has_cut_stream: bool,
     lost_events: u64,
     /// How many frames in generated code there were, and how many of them stay unnamed.
@@ -187,6 +188,11 @@ impl ProcessCode {
             describe_process(&mut trace.processes[stream.process], &clr);
             is_listed |= clr == ClrEvent::RundownComplete || stream.kind == StreamKind::EventsFromStart;
         })?;
+        if stream.kind == StreamKind::Rundown {
+            self.has_listing |= is_listed;
+            self.has_failed_listing |= outline.header.is_some() && (!is_listed || outline.lost_events > 0);
+            return Ok(());
+        }
         trace.captures[Trace::only_capture()].quality.lost_events += outline.lost_events;
         // What a selection lacks, the streams of code still have.
         if stream.kind != StreamKind::Selected {
@@ -200,6 +206,7 @@ impl ProcessCode {
     fn knows_every_method(&self, trace: &Trace, process: ProcessId, time: u64) -> bool {
         let end = trace.processes[process].end.unwrap_or(trace.captures[Trace::only_capture()].duration);
         self.has_listing
+            && !self.has_failed_listing
             && self.lost_events == 0
             && (!self.has_cut_stream || time.saturating_add(UNFLUSHED) < end)
     }
@@ -207,6 +214,8 @@ impl ProcessCode {
     fn likely_reason(&self) -> &'static str {
         if self.lost_events > 0 {
             "its runtime dropped events"
+        } else if self.has_failed_listing {
+            "its runtime did not list all its methods"
         } else if !self.managed.is_empty() {
             "its runtime did not report that code"
         } else if !self.mapped.is_empty() {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
@@ -76,7 +77,9 @@ fn the_target_works_and_exits_while_collectors_are_suspended() {
         assert!(Clocks::parse(&app.line()).0["Run"] > 0.0);
         assert!(app.finish().success(), ".NET {major}");
         for collecting in suspended {
-            collecting.end(Signal::SIGCONT);
+            // As `fg` does: a relay that was just being started is still in the group.
+            signal_group(&collecting, Signal::SIGCONT);
+            collecting.wait();
         }
         assert!(files_in(output.path()).iter().all(|name| name.ends_with(".trace.zip")), "no spool is left");
     }
@@ -176,4 +179,41 @@ fn a_command_that_outlives_a_background_capture_keeps_its_errors_and_is_sampled_
     perfbridge_tests::run(collector(folder.path()).args(["stop", "a"])).expect_success();
     wait_until("the runtime samples no more", || switches_in_a_while() < 60);
     signal(pid, Signal::SIGKILL);
+}
+
+#[test]
+fn what_a_command_writes_after_its_capture_fills_no_disk() {
+    require!(root());
+    let (app, folder) = (require!(App::build("Night", 10)), tempfile::tempdir().unwrap());
+    let mut command = collector(folder.path());
+    command.args([
+        "collect",
+        "a",
+        "--provider",
+        "Night-Flood",
+        "--",
+        "sh",
+        "-c",
+        r#"echo $$; exec "$0" "$1""#,
+    ]);
+    let mut collecting = Running::start(command.args([app.host, app.dll]).stderr(Stdio::null()));
+    let pid = collecting.line();
+    assert_eq!(collecting.line(), "ready");
+    signal(collecting.pid(), Signal::SIGTERM);
+    wait_until("the archive is there", || files_in(folder.path()) == ["a.trace.zip"]);
+    collecting.send("flood 10000");
+    assert_eq!(collecting.line(), "done");
+
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().map(|entry| entry.unwrap().path());
+    let is_events =
+        |link: &_| fs::read_link(link).is_ok_and(|file| file.to_string_lossy().contains(".nettrace"));
+    let events = descriptors.into_iter().find(is_events).unwrap();
+    let position = || {
+        let facts = fs::read_to_string(events.to_string_lossy().replace("/fd/", "/fdinfo/")).unwrap();
+        facts.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    wait_until("megabytes are written and gone", || {
+        position() > 10 << 20 && fs::metadata(&events).unwrap().len() == 0
+    });
+    assert!(collecting.finish().success());
 }

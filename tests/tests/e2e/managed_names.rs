@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::{App, bundle, self_contained, versions};
 use perfbridge_testkit::{Running, require, root};
-use perfbridge_tests::{Profile, Stack, collector, measure, run, sample_for};
+use perfbridge_tests::{Collecting, Profile, Stack, collector, measure, run, sample_for, signal};
 use perfbridge_trace::{Frame, ModuleKind};
 
 #[track_caller]
@@ -156,4 +157,26 @@ fn a_launched_program_that_lives_200_ms_is_named() {
         );
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1, "only the archive is left");
     }
+}
+
+#[test]
+fn a_launched_program_is_named_by_later_captures_too() {
+    require!(root());
+    for major in versions().into_iter().filter(|&major| major >= 6) {
+        let (app, folder) = (require!(App::build("Shop", major)), tempfile::tempdir().unwrap());
+        let mut command = collector(folder.path());
+        command.args(["collect", "a", "--duration", "1", "--repeat", "2", "--", "sh", "-c"]);
+        command.arg(r#"echo $$; exec "$0" "$1" shares 30"#).args([&app.host, &app.dll]);
+        let ended = Collecting::spawn(&mut command).wait().expect_success();
+        signal(ended.stdout.lines().next().unwrap().parse().unwrap(), Signal::SIGKILL);
+        expect_named(&Profile::read(folder.path().join("a-2.trace.zip")), &format!(".NET {major}"));
+    }
+}
+
+#[test]
+fn a_runtime_that_was_told_to_list_nothing_is_told_of() {
+    require!(root());
+    let mut command = require!(App::build("Shop", 10)).command(["shares"]);
+    let app = Running::ready(command.env("DOTNET_EventPipeRundown", "0"));
+    sample_for(app.pid(), 200, &[]).1.expect_said(&["without DOTNET_EventPipeRundown=0"]);
 }

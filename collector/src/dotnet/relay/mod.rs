@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::serve::serve;
 pub(crate) use self::sink::Destination;
 use super::Selection;
+use super::ipc::Rundown;
 use super::runtime::Listing;
 use crate::flight::Fired;
 
@@ -45,7 +46,7 @@ pub(crate) struct Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// List every method in this file.
-    Rundown(String),
+    Rundown(String, Rundown),
     /// Report code in these files from now on.
     Renew(Listing),
 }

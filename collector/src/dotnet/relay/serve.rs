@@ -10,9 +10,10 @@ use perfbridge_clr::Subscription;
 use super::session::Session;
 use super::unloads::{self, Unloads};
 use super::{Destination, Order, Report, Request};
-use crate::dotnet::ipc::{Message, Tracing};
+use crate::dotnet::ipc::{Message, Rundown, Tracing};
 use crate::dotnet::socket::{DiagnosticSocket, START_UP, TENDER_AGE};
 use crate::dotnet::{Provider, buffer_megabytes};
+use crate::launch;
 use crate::machine::proc;
 
 /// The first session costs a runtime some CPU time, which is slow to come in a container at its limit.
@@ -20,6 +21,10 @@ const REPLY_PATIENCE: Duration = Duration::from_secs(15);
 
 /// The runtime answers once it has listed every method, which takes seconds if there are a million.
 const RUNDOWN_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Shares of the memory for buffers. These two are emptied as they fill, so a rundown gets the most.
+const CODE_EIGHTHS: u64 = 1;
+const EVENTS_EIGHTHS: u64 = 3;
 
 /// No relay that works takes longer to stop.
 pub(super) const LONGEST_STOP: Duration = Duration::from_secs(75);
@@ -51,6 +56,7 @@ impl Relay {
     fn run(&mut self) -> Result<()> {
         const UNUSABLE: &str = "its diagnostics socket could not be used";
         let socket = self.wait_for_socket()?;
+        self.allow_rundowns(&socket);
         let live = self.order.code.as_ref().map(|listing| listing.live.clone());
         let mut code =
             live.as_ref().map(|file| self.follow_code(&socket, file)).transpose().context(UNUSABLE)?;
@@ -64,8 +70,8 @@ impl Relay {
             // Only a stream that is kept needs names.
             let is_kept = !matches!(destination, Destination::Lines);
             let stacks = is_kept && selection.needs_stacks();
-            let tracing =
-                Tracing { rundown: is_kept && may_list, stacks, ..self.tracing(selection.merged()) };
+            let rundown = (is_kept && may_list).then_some(Rundown::Full);
+            let tracing = Tracing { rundown, stacks, ..self.tracing(selection.merged(), EVENTS_EIGHTHS) };
             Session::start(&socket, &tracing, destination, REPLY_PATIENCE)
         });
         let events = events.transpose().context(UNUSABLE)?;
@@ -84,7 +90,7 @@ impl Relay {
     fn serve_requests(&mut self, socket: &DiagnosticSocket, code: &mut Option<Session>) -> Result<()> {
         let may_list = self.may_list();
         match &self.order.code {
-            Some(listing) if may_list => self.rundown(socket, &listing.rundown)?,
+            Some(listing) if may_list => self.rundown(socket, &listing.rundown, Rundown::Full)?,
             // A collector that has gone needs no report.
             Some(_) => _ = Report::Unlisted.send(),
             None => {}
@@ -95,17 +101,17 @@ impl Relay {
             let _ = socket.ask(&Message::enable_perf_map(), REPLY_PATIENCE);
         }
         for request in std::mem::take(&mut self.backlog).into_iter().chain(self.requests.clone()) {
-            let file = match request {
-                Request::Rundown(file) => file,
+            let (file, extent) = match request {
+                Request::Rundown(file, extent) => (file, extent),
                 Request::Renew(listing) => {
                     let old = code.replace(self.follow_code(socket, &listing.live)?);
                     old.map_or(Ok(()), |session| session.stop(socket, RUNDOWN_PATIENCE))?;
                     self.unloads.follow(&listing.live);
-                    listing.rundown
+                    (listing.rundown, Rundown::Full)
                 }
             };
             if self.may_list() {
-                self.rundown(socket, &file)?;
+                self.rundown(socket, &file, extent)?;
             }
         }
         Ok(())
@@ -115,22 +121,31 @@ impl Relay {
         self.order.force_rundown || !self.unloads.may_be_recent()
     }
 
-    fn tracing(&self, providers: Vec<Provider>) -> Tracing {
-        // Code takes a second session now and then, for a rundown.
-        let sessions = 2 + u32::from(self.order.events.is_some());
-        let buffer_megabytes = buffer_megabytes(self.order.pid, sessions);
-        Tracing { providers, buffer_megabytes, rundown: false, stacks: false }
+    /// Undoes what a collector's launch did to spare the runtime a rundown at exit.
+    fn allow_rundowns(&self, socket: &DiagnosticSocket) {
+        let (pid, name) = (self.order.pid, launch::RUNDOWN_VARIABLE);
+        if proc::variable(pid, name).as_deref() == Some("0") && launch::is_announced_to(pid) {
+            // If it refuses, the empty listing is reported.
+            let _ = socket.ask(&Message::set_variable(name, "1"), REPLY_PATIENCE);
+        }
+    }
+
+    fn tracing(&self, providers: Vec<Provider>, eighths: u64) -> Tracing {
+        let buffer_megabytes = buffer_megabytes(self.order.pid, eighths);
+        Tracing { providers, buffer_megabytes, rundown: None, stacks: false }
     }
 
     fn follow_code(&self, socket: &DiagnosticSocket, file: &str) -> io::Result<Session> {
-        let tracing = self.tracing(vec![Subscription::CODE.into()]);
+        let tracing = self.tracing(vec![Subscription::CODE.into()], CODE_EIGHTHS);
         Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
     }
 
     /// A session that is stopped at once lists what there is.
-    fn rundown(&self, socket: &DiagnosticSocket, file: &str) -> Result<()> {
+    fn rundown(&self, socket: &DiagnosticSocket, file: &str, extent: Rundown) -> Result<()> {
         let nothing = Subscription { keywords: 0, level: 4, ..Subscription::CODE };
-        let tracing = Tracing { rundown: true, stacks: true, ..self.tracing(vec![nothing.into()]) };
+        let rest = 8 - CODE_EIGHTHS - self.order.events.as_ref().map_or(0, |_| EVENTS_EIGHTHS);
+        let tracing =
+            Tracing { rundown: Some(extent), stacks: true, ..self.tracing(vec![nothing.into()], rest) };
         Session::start(socket, &tracing, &Destination::File(file.to_owned()), REPLY_PATIENCE)
             .and_then(|session| session.stop(socket, RUNDOWN_PATIENCE))
             .context("it did not list its methods")

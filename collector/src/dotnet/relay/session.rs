@@ -11,7 +11,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 
 use super::sink::{Destination, Sink};
-use crate::dotnet::ipc::{Message, Tracing};
+use crate::dotnet::ipc::{Message, Rundown, Tracing};
 use crate::dotnet::socket::DiagnosticSocket;
 use crate::machine::{cgroup, proc};
 
@@ -36,7 +36,8 @@ impl Session {
         let mut sink = destination.open(socket.pid())?;
         let (id, connection) = match socket.ask(&Message::start(tracing), patience) {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                socket.ask(&Message::start(&Tracing { stacks: true, ..tracing.clone() }), patience)
+                let rundown = tracing.rundown.and(Some(Rundown::Full));
+                socket.ask(&Message::start(&Tracing { stacks: true, rundown, ..tracing.clone() }), patience)
             }
             started => started,
         }?;

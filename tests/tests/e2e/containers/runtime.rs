@@ -9,7 +9,7 @@ use perfbridge_tests::{
 };
 use perfbridge_trace::ViewKind;
 
-use super::{GRANTS, captured};
+use super::{GRANTS, captured, from_host};
 
 fn night(engine: &Docker, app: &App, flags: &[&str]) -> (Container, Running) {
     let (container, mut command) = engine.run(flags);
@@ -74,4 +74,22 @@ fn the_apps_own_uid_is_enough_for_the_runtimes_sampler_and_for_livetrace() {
         listening.stdout().contains("System.TimeoutException")
     });
     listening.stop();
+}
+
+#[test]
+fn a_long_list_of_methods_fits_in_a_tight_container_or_the_cure_is_named() {
+    let engine = require!(Docker::get());
+    let app = engine.app(&[], &["methods"]);
+    let capture_with_free = |megabytes| {
+        let stats = docker(&["stats", "--no-stream", "--format={{.MemUsage}}", &app.name]).stdout;
+        let used: f64 = stats.split_once("MiB").unwrap().0.parse().unwrap();
+        let limit = format!("{}m", used as u64 + megabytes);
+        docker(&["update", "--memory", &limit, "--memory-swap", &limit, &app.name]).expect_success();
+        from_host(&app, 300)
+    };
+    assert!(capture_with_free(160).0.named_managed_callers() >= 99.0);
+    let (profile, ended) = capture_with_free(70);
+    ended.expect_said(&["did not fit in a quarter of its cgroup's free memory"]);
+    assert!(!ended.stderr.contains("dropped"), "{}", ended.stderr);
+    assert!(profile.inclusive("!dynamicClass.Method") > 0.0, "those that fit have their module");
 }

@@ -1,22 +1,23 @@
 //! One .NET process of a capture, and its streams in the spool.
 
-use std::fs::{self, File};
+mod listing;
+
+use std::fs::File;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use perfbridge_clr::nettrace::Parser;
 use perfbridge_clr::{ClrEvent, Topic};
 use perfbridge_replay::{Awaited, Replay};
 use perfbridge_trace::ProcessId;
 
-use super::relay::{Relay, Request};
+pub(crate) use self::listing::Listing;
+use self::listing::Shortfall;
+use super::relay::Relay;
 use crate::console;
 use crate::machine::proc;
 use crate::spool::{self, Entry, Journal, Spool, Stream, StreamKind};
 use crate::tail::Tail;
-
-/// A stream of methods is not worth starting afresh below this size.
-const MIN_RENEWAL_SIZE: u64 = 2 << 20;
 
 pub(super) struct Runtime {
     pub(super) pid: u32,
@@ -31,11 +32,29 @@ pub(super) struct Runtime {
     /// A trigger is waiting for its events.
     pub(super) is_watched: bool,
     clock_offset: i64,
-    streams: Vec<(Tail, Option<Parser>)>,
+    streams: Vec<Followed>,
+    /// Why a rundown fell short, if one has.
+    shortfall: Option<Shortfall>,
+    has_told_of_shortfall: bool,
     streams_made: u32,
     listing: Option<Listing>,
     /// The one before, and since when it has added nothing.
     superseded: Option<(Listing, Option<Instant>)>,
+}
+
+struct Followed {
+    tail: Tail,
+    /// Until the stream ends.
+    parser: Option<Parser>,
+    is_listing: bool,
+    /// A rundown's last event has come.
+    is_complete: bool,
+}
+
+impl Followed {
+    fn new(tail: Tail, is_listing: bool) -> Self {
+        Self { tail, parser: Some(Parser::default()), is_listing, is_complete: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,15 +64,6 @@ pub(super) enum Link {
     OwnFile,
     Socket,
     Closed,
-}
-
-/// Two files that together name all code from some moment on.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Listing {
-    /// The methods that come and go.
-    pub(super) live: String,
-    /// Those that there were just after that began.
-    pub(super) rundown: String,
 }
 
 impl Runtime {
@@ -69,6 +79,8 @@ impl Runtime {
             is_watched: false,
             clock_offset: proc::monotonic_offset(pid),
             streams: Vec::new(),
+            shortfall: None,
+            has_told_of_shortfall: false,
             streams_made: 0,
             listing: None,
             superseded: None,
@@ -97,17 +109,9 @@ impl Runtime {
         journal: &mut Journal,
     ) -> io::Result<()> {
         let file = self.announce(StreamKind::EventsFromStart, topics, journal);
-        self.streams.push((Tail::new(source, Some(spool.create_file(&file)?)), Some(Parser::default())));
+        self.streams.push(Followed::new(Tail::new(source, Some(spool.create_file(&file)?)), false));
         (self.link, self.awaited, self.own_file) = (Link::OwnFile, Awaited::New, Some(file));
         Ok(())
-    }
-
-    /// Makes a file for the relay to fill with methods, and follows it.
-    pub(super) fn add_code_stream(&mut self, spool: &Spool, journal: &mut Journal) -> io::Result<String> {
-        let file = self.announce(StreamKind::Events, None, journal);
-        spool.create_file(&file)?;
-        self.streams.push((Tail::new(spool.open_file(&file)?, None), Some(Parser::default())));
-        Ok(file)
     }
 
     /// Makes a file for the relay to fill with the events that were selected. Only the archive's making reads it.
@@ -121,44 +125,9 @@ impl Runtime {
         spool.create_file(&file).map(|_| file)
     }
 
-    pub(super) fn add_listing(&mut self, spool: &Spool, journal: &mut Journal) -> io::Result<Listing> {
-        let listing = Listing {
-            live: self.add_code_stream(spool, journal)?,
-            rundown: self.add_code_stream(spool, journal)?,
-        };
-        self.superseded = self.listing.replace(listing.clone()).map(|old| (old, None));
-        Ok(listing)
-    }
-
-    /// Keeps the disk bounded under a program that never stops compiling: once the news outweigh the rundown,
-    /// it starts afresh, and deletes the old pair when no sample needs that any more.
-    pub(super) fn renew_listing(
-        &mut self,
-        retention: Duration,
-        spool: &Spool,
-        journal: &mut Journal,
-    ) -> io::Result<()> {
-        let size = |file: &str| spool.path().join(file).metadata().map_or(0, |facts| facts.len());
-        match (&self.listing, &mut self.superseded) {
-            (_, Some((_, since @ None))) => *since = (self.streams.len() <= 1).then(Instant::now),
-            (_, Some((old, Some(since)))) if since.elapsed() > retention => {
-                [&old.live, &old.rundown]
-                    .iter()
-                    .try_for_each(|file| fs::remove_file(spool.path().join(file)))?;
-                self.superseded = None;
-            }
-            (Some(now), None) if size(&now.live) > size(&now.rundown).max(MIN_RENEWAL_SIZE) => {
-                let request = Request::Renew(self.add_listing(spool, journal)?);
-                self.relay.iter_mut().for_each(|relay| relay.ask(&request));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
     /// Tells `replay` of the methods in about `budget` more bytes of each stream.
     pub(super) fn read(&mut self, budget: u64, replay: &mut Replay) -> io::Result<()> {
-        for (tail, parser) in &mut self.streams {
+        for Followed { tail, parser, is_listing, is_complete } in &mut self.streams {
             tail.read(budget, |bytes| {
                 let Some(working) = parser else { return };
                 let lost_before = working.lost_events();
@@ -171,24 +140,23 @@ impl Runtime {
                             method.start..method.start.saturating_add(method.size.into()),
                         );
                     }
-                    Some(ClrEvent::RundownComplete) => self.awaited = Awaited::New,
+                    Some(ClrEvent::RundownComplete) => *is_complete = true,
                     _ => {}
                 });
-                self.lost_events += working.lost_events() - lost_before;
+                if !*is_listing {
+                    self.lost_events += working.lost_events() - lost_before;
+                } else if working.is_finished() {
+                    let empty = (!*is_complete).then_some(Shortfall::Empty);
+                    let overflow = (working.lost_events() > 0).then_some(Shortfall::Overflow);
+                    self.shortfall = self.shortfall.or(overflow).or(empty);
+                    self.awaited = if self.shortfall.is_some() { Awaited::OnlyNew } else { Awaited::New };
+                }
                 parser.take_if(|parser| fed.is_err() || parser.is_finished());
             })?;
         }
-        self.streams.retain(|(_, parser)| parser.is_some());
+        self.streams.retain(|stream| stream.parser.is_some());
         replay.expect_methods(self.process, self.awaited);
         Ok(())
-    }
-
-    /// The relay will not have it list the methods that it has.
-    pub(super) fn go_unlisted(&mut self, journal: &mut Journal) {
-        self.awaited = Awaited::OnlyNew;
-        let reason = "it keeps unloading assemblies, and listing its methods meanwhile can crash it. Start it with \
-                      `collector collect NAME -- COMMAND`, or take that risk with --force-rundown";
-        journal.add(&Entry::Unheard(self.process, reason.to_owned()));
     }
 
     /// Whether some stream has yet to end.
@@ -196,8 +164,7 @@ impl Runtime {
         !self.streams.is_empty()
     }
 
-    pub(super) fn close(&mut self, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
-        self.link = Link::Closed;
+    pub(super) fn end_relay(&mut self, replay: &Replay, journal: &mut Journal) {
         if let Some(complaint) = self.relay.take().and_then(Relay::finish) {
             // A flight recorder may wait all night, so its user must not learn of this only from the archive.
             if self.is_watched && replay.trace.processes[self.process].end.is_none() {
@@ -205,6 +172,11 @@ impl Runtime {
             }
             journal.add(&Entry::Unheard(self.process, complaint));
         }
+    }
+
+    pub(super) fn close(&mut self, replay: &mut Replay, journal: &mut Journal) -> io::Result<()> {
+        self.link = Link::Closed;
+        self.end_relay(replay, journal);
         if self.awaited == Awaited::All {
             // No listing will come now, but it may write a perf map.
             self.awaited = Awaited::New;
