@@ -2,7 +2,7 @@
 
 use perfbridge_testkit::native::{self, function, line_with};
 use perfbridge_testkit::{Missing, dotnet, require};
-use perfbridge_trace::{Frame, IlMapEntry, JitCode, Trace};
+use perfbridge_trace::{Frame, IlLocation, IlMapEntry, JitCode, Location, Symbol, Trace};
 use serde_json::{Value, json};
 
 use crate::server::Server;
@@ -43,10 +43,13 @@ fn managed(options: &str, source_link: &str) -> Result<Desk, Missing> {
 
     let mut trace = Trace::new(Default::default());
     let module = Some(trace.modules.push(module_at(&desk.path("bin/Sizes.dll"), "/app/Sizes.dll")));
-    let il_map = [(0, 0), (8, 11), (16, -1)].map(|(native, il)| IlMapEntry { native, il }).into();
+    let il_map = [(0, 0), (8, 11), (16, -3)].map(|(native, il)| IlMapEntry { native, il }).into();
     let function = trace.texts.intern_ref("Größe.Twice(int32)");
     let code = trace.code.push(JitCode { module, function, tier: None, token: Some(0x0600_0001), il_map });
     let [first, last, neither] = [4, 9, 20].map(|offset| trace.frames.intern(Frame::Jit { code, offset }));
+    // It lies behind the epilog, whatever the archive has stored for it.
+    let il = Some(IlLocation { token: 0x0600_0001, offset: 11 });
+    trace.symbols.set(neither, Symbol::Known([Location { il, ..Location::new(function) }].into()));
     // The PDB has no lines for a method that the compiler made up.
     let function = trace.texts.intern_ref("Größe.Generated()");
     let il_map = [IlMapEntry { native: 0, il: 0 }].into();

@@ -15,15 +15,14 @@ const MAX_MAP: u32 = 1 << 20;
 /// The format of .NET 10. A later one is not guessed at.
 const NEWEST_KNOWN_FORMAT: u16 = 16;
 
-/// A prolog counts as the method's first statement, and an epilog as the statement that returns through it,
-/// or as the last one if the map does not tell, as in the runtime's stack traces.
+/// The method's prolog counts as its first statement; a later one starts a handler, which the map does not name.
+///
+/// The map does not say where an epilog ends, and the JIT puts blocks that have no entry behind it. So only its first
+/// instruction counts as the statement that returns.
 pub(crate) fn il_offset(map: &[IlMapEntry], native: u32) -> Option<u32> {
     let before = &map[..map.partition_point(|entry| entry.native <= native)];
-    match before.iter().rev().find(|entry| entry.il != EPILOG)?.il {
-        PROLOG => Some(0),
-        ..0 if before.last()?.il == EPILOG => map.iter().map(|entry| entry.il).max()?.try_into().ok(),
-        offset => offset.try_into().ok(),
-    }
+    let entry = before.iter().rev().find(|entry| entry.il != EPILOG || entry.native != native)?;
+    if entry.il == PROLOG && entry.native == 0 { Some(0) } else { entry.il.try_into().ok() }
 }
 
 /// A ReadyToRun image's maps, by the runtime function at which a method starts.
@@ -114,5 +113,21 @@ impl<'a> Bits<'a> {
     fn align(&mut self) -> usize {
         self.position = self.position.next_multiple_of(8);
         self.position / 8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_behind_an_epilog_or_in_a_handlers_prolog_has_no_offset() {
+        let map = [(0, PROLOG), (57, 45), (69, 53), (74, EPILOG), (192, 41), (244, EPILOG), (300, PROLOG)];
+        let map = map.map(|(native, il)| IlMapEntry { native, il });
+        assert_eq!(
+            [3, 73, 74, 192, 244].map(|native| il_offset(&map, native)),
+            [0, 53, 53, 41, 41].map(Some)
+        );
+        assert_eq!([92, 191, 280, 301].map(|native| il_offset(&map, native)), [None; 4]);
     }
 }

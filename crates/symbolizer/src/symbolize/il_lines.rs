@@ -23,17 +23,15 @@ pub(super) fn add(trace: &mut Trace, finder: &dyn ModuleFinder, effort: Effort) 
     );
 }
 
+/// The map overrules an offset that an archive has stored, and with it the line.
 fn add_jit_il_offsets(trace: &mut Trace) {
     for (id, frame) in trace.frames.iter() {
-        if let Frame::Jit { code, offset } = *frame
-            && let code = &trace.code[code]
-            && let Some(token) = code.token
-            && let Some(offset) = il_offset(&code.il_map, offset)
-            && trace.symbols.locations(id).is_empty()
-        {
-            let location =
-                Location { il: Some(IlLocation { token, offset }), ..Location::new(code.function) };
-            trace.symbols.set(id, Symbol::Known([location].into()));
+        let Frame::Jit { code, offset } = *frame else { continue };
+        let code = &trace.code[code];
+        let Some(token) = code.token.filter(|_| !code.il_map.is_empty()) else { continue };
+        let il = il_offset(&code.il_map, offset).map(|offset| IlLocation { token, offset });
+        if il != trace.symbols.locations(id).first().and_then(|location| location.il) {
+            trace.symbols.set(id, Symbol::Known([Location { il, ..Location::new(code.function) }].into()));
         }
     }
 }
