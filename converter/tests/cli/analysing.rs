@@ -76,3 +76,31 @@ fn a_differential_flame_graph_is_red_for_growth_and_blue_for_loss() {
         ["slow (2,500 samples", "fast (1,000 samples", "=same() (900 samples", "main (4,400 samples"];
     assert_eq!(titles.map(redness), [1, -1, 0, -1]);
 }
+
+#[test]
+fn formats_that_sum_their_samples_still_count_each() {
+    let (folder, [folded, _]) = captures();
+    let samples = |path: &PathBuf| converter!["report", path, "--json"].json()["summary"]["samples"].clone();
+    assert_eq!(samples(&folded), 4000);
+
+    // The periods vary, so the pprof file states none.
+    let [few, many] = [200, 600].map(|count| {
+        let event =
+            |at| format!("app 1/1 1.{at:06}: {} cpu-clock: \n\t10 f{} (/m)\n\n", 1_000_000 + at, at % 2);
+        let [text, pprof] = ["txt", "pb.gz"].map(|suffix| folder.path().join(format!("{count}.{suffix}")));
+        std::fs::write(&text, (0..count).map(event).collect::<String>()).unwrap();
+        converter!["convert", text, "-o", pprof].success();
+        pprof
+    });
+    let change = converter!["diff", few, many, "--json"].json();
+    assert_eq!([&change["baseline"]["samples"], &change["summary"]["samples"]], [200, 600]);
+    assert_eq!(change["total_within_error"], false);
+
+    for (name, flags) in
+        [("a.pb.gz", "--fold="), ("a.trace.zip", "--fold="), ("b.trace.zip", "--group=modules")]
+    {
+        let merged = folder.path().join(name);
+        converter!["convert", few, many, "-o", merged, flags].success();
+        assert_eq!(samples(&merged), 800, "{name}");
+    }
+}

@@ -44,6 +44,8 @@ pub(crate) struct Side<'a> {
     pub(crate) stacks: Vec<Option<StackId>>,
     /// The weight of one draw, which measures the sampling error.
     pub(crate) period: f64,
+    /// The mean weight of the source's samples, if it has added them up.
+    pub(crate) summed_period: Option<f64>,
     /// Nanoseconds, or `None` if the samples' times mean nothing.
     pub(crate) duration: Option<u64>,
 }
@@ -56,7 +58,9 @@ impl<'a> Subject<'a> {
 
     pub(crate) fn of_view(trace: &'a Trace, view: &'a View, naming: NamingOptions) -> Self {
         let (unit, samples) = (view.unit, view.samples.as_slice());
-        let period = view.period.unwrap_or_else(|| period(unit, samples));
+        let summed_period = view.summed_period();
+        let period =
+            summed_period.unwrap_or_else(|| view.period.unwrap_or_else(|| median_weight(samples)) as f64);
         let captures = trace.captures.rows();
         let duration = || {
             captures.iter().all(|capture| !capture.untimed).then(|| {
@@ -72,7 +76,8 @@ impl<'a> Subject<'a> {
             unit,
             samples,
             stacks: sample_stacks,
-            period: period as f64,
+            period,
+            summed_period,
             duration,
         };
         Self { names, stacks, input, baseline: None, contents: OnceLock::new() }
@@ -90,12 +95,9 @@ pub(crate) fn end(sample: &Sample, unit: Unit) -> u64 {
     sample.time.saturating_add(length)
 }
 
-/// For a source that states no period: a count is its own measure, and otherwise the median weight serves.
-fn period(unit: Unit, samples: &[Sample]) -> u64 {
+/// Serves as the period of a source that states none.
+fn median_weight(samples: &[Sample]) -> u64 {
     const LOOKED_AT: usize = 1000;
-    if unit == Unit::Samples {
-        return 1;
-    }
     let spread = samples.iter().step_by(samples.len() / LOOKED_AT + 1);
     let mut weights: Vec<_> = spread.map(|sample| sample.weight.unsigned_abs()).collect();
     weights.sort_unstable();

@@ -113,7 +113,10 @@ impl Profile<'_> {
         let duration = scope.range().map(|(from, to)| (to - from) as f64 / 1e6);
         let is_cpu_time = side.kind == ViewKind::Cpu && side.unit == Unit::Nanoseconds;
         let is_drawn = matches!(side.kind, ViewKind::Cpu | ViewKind::WallClock | ViewKind::Alloc);
-        // A format that sums its samples has fewer rows than there were draws.
+        if let Some(period) = side.summed_period.filter(|_| weight > 0.0) {
+            samples = ((weight / period).round() as u64).max(1);
+        }
+        // A sample that stands for an interval may be several draws.
         let draws = (weight / side.period.max(1.0)).round().max(samples as f64);
         let too_few = match samples {
             0 => Some("No samples are selected.".into()),

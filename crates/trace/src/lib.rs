@@ -33,7 +33,7 @@ pub use module::{BuildId, Guid, Module, ModuleId, ModuleIdentity, ModuleKind, Pd
 pub use named::{Name, NameId, NameKind, NamedStacks, NamingOptions};
 pub use naming::Naming;
 pub use process::{Container, Process, ProcessId, Thread, ThreadId};
-pub use sample::{Sample, Unit, View, ViewKind};
+pub use sample::{Sample, Summed, Unit, View, ViewKind};
 pub use spelling::Spelling;
 pub use stack::{StackId, StackNode, Stacks};
 pub use symbol::{

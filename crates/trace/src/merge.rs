@@ -44,7 +44,8 @@ impl Trace {
             stacks.push(self.stacks.call(node.caller.map(|caller| stacks[caller]), frames[node.frame]));
         }
         for added in std::mem::take(&mut other.views) {
-            let view = self.view_mut(added.kind, added.unit);
+            let view = self.view_mut(added.kind.clone(), added.unit);
+            view.summed = view.summed_with(&added);
             view.period = added.period.filter(|_| view.samples.is_empty() || view.period == added.period);
             view.unit = added.unit;
             view.samples.extend(added.samples.into_iter().map(|sample| Sample {

@@ -30,12 +30,54 @@ pub struct View {
     pub unit: Unit,
     /// The weight of one sample, where they are drawn at a fixed rate: the measure of sampling error.
     pub period: Option<u64>,
+    /// Present if the source has added up the samples of each stack, so that one here stands for many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summed: Option<Summed>,
     /// In time order.
     #[serde(skip)]
     pub samples: Vec<Sample>,
 }
 
+/// What a source's samples were before it added them up. Any part of the view is taken to have the same ratio.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summed {
+    /// Their number.
+    pub samples: u64,
+    /// Their weight, without signs.
+    pub weight: u64,
+}
+
 impl View {
+    /// A view without a period, in which each sample is one of the source's.
+    pub fn new(kind: ViewKind, unit: Unit, samples: Vec<Sample>) -> Self {
+        Self { kind, unit, period: None, summed: None, samples }
+    }
+
+    /// The mean weight of the source's samples, if one here may stand for many of them.
+    pub fn summed_period(&self) -> Option<f64> {
+        let summed = self.summed.filter(|summed| summed.samples > 0 && summed.weight > 0);
+        let mean = summed.map(|summed| summed.weight as f64 / summed.samples as f64);
+        if self.unit == Unit::Samples { Some(1.0) } else { mean }
+    }
+
+    /// The sum of the weights, without signs.
+    pub fn size(&self) -> u64 {
+        self.samples.iter().fold(0, |size, sample| size.saturating_add(sample.weight.unsigned_abs()))
+    }
+
+    /// What [`summed`](Self::summed) is once `other`'s samples are added.
+    pub(crate) fn summed_with(&self, other: &Self) -> Option<Summed> {
+        self.summed.or(other.summed)?;
+        let count = |view: &Self| {
+            view.summed_period()
+                .map_or(view.samples.len() as u64, |period| (view.size() as f64 / period).round() as u64)
+        };
+        Some(Summed {
+            samples: count(self).saturating_add(count(other)),
+            weight: self.size().saturating_add(other.size()),
+        })
+    }
+
     /// The sum of the weights.
     pub fn total(&self) -> i64 {
         self.samples.iter().fold(0, |total, sample| total.saturating_add(sample.weight))

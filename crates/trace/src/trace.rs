@@ -80,7 +80,7 @@ impl Trace {
     /// The view of this kind, added with `unit` if it is new.
     pub fn view_mut(&mut self, kind: ViewKind, unit: Unit) -> &mut View {
         let index = self.views.iter().position(|view| view.kind == kind).unwrap_or_else(|| {
-            self.views.push(View { kind, unit, period: None, samples: Vec::new() });
+            self.views.push(View::new(kind, unit, Vec::new()));
             self.views.len() - 1
         });
         &mut self.views[index]

@@ -44,8 +44,7 @@ pub(crate) fn unit_for(samples: &[Measured], whole: Unit) -> Unit {
 impl Listing {
     pub(crate) fn of(named: &NamedStacks) -> Self {
         let names: Table<_, _> = named.names.rows().iter().map(|name| name.text.clone()).collect();
-        let view =
-            View { kind: named.kind.clone(), unit: named.unit, period: None, samples: named.samples.clone() };
+        let view = View::new(named.kind.clone(), named.unit, named.samples.clone());
         Self { names: names.into(), stacks: named.stacks.clone(), views: vec![view] }
     }
 
@@ -72,7 +71,7 @@ impl Listing {
         let mut samples: Vec<_> = rows.iter().enumerate().map(sample).collect::<Result<_, _>>()?;
         samples.sort_by_key(|sample| sample.time);
         let kind = kind.unwrap_or_else(|| self.kind_of(&samples));
-        self.views.push(View { kind, unit, period: None, samples });
+        self.views.push(View::new(kind, unit, samples));
         Ok(())
     }
 

@@ -110,9 +110,7 @@ fn add_thread_time(trace: &mut Trace, mut samples: Vec<Sample>) {
         note(trace, "The thread-time view has only waits. For running time, record cpu-clock as well.");
     }
     trace.views.retain(|view| view.kind != ViewKind::ThreadTime);
-    trace
-        .views
-        .insert(0, View { kind: ViewKind::ThreadTime, unit: Unit::Nanoseconds, period: None, samples });
+    trace.views.insert(0, View::new(ViewKind::ThreadTime, Unit::Nanoseconds, samples));
 }
 
 fn weighing(mut samples: Vec<Sample>, weight: u64) -> Vec<Sample> {
@@ -125,7 +123,7 @@ fn push(trace: &mut Trace, kind: ViewKind, unit: Unit, samples: Vec<Sample>) {
     let period = first.filter(|&first| samples.iter().all(|sample| sample.weight == first));
     let period = period.filter(|_| kind == ViewKind::Cpu).and_then(|period| period.try_into().ok());
     if trace.view(&kind).is_none() {
-        trace.views.push(View { kind, unit, period, samples });
+        trace.views.push(View { period, ..View::new(kind, unit, samples) });
     }
 }
 

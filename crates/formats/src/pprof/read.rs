@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::io::Read;
 
-use perfbridge_trace::{NameId, Sample, StackId, Trace, Unit, View, ViewKind};
+use perfbridge_trace::{NameId, Sample, StackId, Summed, Trace, Unit, View, ViewKind};
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use rustc_hash::FxHashMap;
@@ -142,6 +142,7 @@ fn spell(path: &str, function: &str) -> String {
 fn views(profile: &Profile, stacks: &[Option<StackId>]) -> Result<Vec<View>, Error> {
     let mut types: Vec<_> = profile.sample_type.iter().copied().enumerate().rev().collect();
     types.sort_by_key(|(_, value)| value.name != profile.default_sample_type);
+    let count = sample_count(profile);
     let mut views: Vec<View> = Vec::new();
     for (column, value_type) in types {
         let is_count = profile.text(value_type.name)? == "samples";
@@ -172,10 +173,21 @@ fn views(profile: &Profile, stacks: &[Option<StackId>]) -> Result<Vec<View>, Err
             });
         let period = u64::try_from(profile.period).ok().filter(|&period| is_periodic && period > 0);
         if views.iter().all(|view| view.kind != kind) {
-            views.push(View { kind, unit, period, samples });
+            let view = View { period, ..View::new(kind, unit, samples) };
+            let weight = view.size();
+            let count = count.or(period.map(|period| weight.div_ceil(period)));
+            views.push(View { summed: count.map(|samples| Summed { samples, weight }), ..view });
         }
     }
     Ok(views)
+}
+
+/// The sum of the column that counts samples, if there is one.
+fn sample_count(profile: &Profile) -> Option<u64> {
+    let counts_samples = |column: &ValueType| profile.text(column.name).is_ok_and(|name| name == "samples");
+    let column = profile.sample_type.iter().position(counts_samples)?;
+    let counts = profile.sample.iter().filter_map(|sample| sample.value.get(column));
+    Some(counts.fold(0, |sum, count| sum.saturating_add(count.unsigned_abs())))
 }
 
 /// The view, the unit, and how many of that make one of the file's.

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use perfbridge_trace::Unit;
 use perfbridge_trace::terminal::printable;
+use perfbridge_trace::{Unit, View};
 use prost::Message;
 
 use super::message::{self, Function, Line, Location, Mapping, Sample, ValueType};
@@ -58,9 +58,14 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>
     // Messages that follow each other merge, so the samples need not be in memory together.
     let mut out = io::BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::new(3)));
     out.write_all(&tables.encode_to_vec())?;
+    let summed_period = trace.view(&named.kind).and_then(View::summed_period);
+    let sizes = summed_period.map(|period| (Totals::of(named, i64::saturating_abs), period));
     for (stack, total) in Totals::new(named).iter() {
+        let count = sizes
+            .as_ref()
+            .map_or(total.count, |(sizes, period)| (sizes.get(stack).weight as f64 / period).round() as i64);
         let location_id = named.stacks.walk(stack).map(|name| u64::from(used.name(name)) + 1).collect();
-        let sample = vec![Sample { location_id, value: vec![total.count, total.weight] }];
+        let sample = vec![Sample { location_id, value: vec![count, total.weight] }];
         out.write_all(&message::Profile { sample, ..Default::default() }.encode_to_vec())?;
     }
     out.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)

@@ -88,6 +88,7 @@ fn archive(out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> 
     let original = profile.trace.view(&profile.stacks.kind);
     for view in &mut trace.views {
         view.period = original.and_then(|view| view.period);
+        view.summed = original.and_then(|view| view.summed);
     }
     let mut notices = perfbridge_archive::write(out, profile.name, &trace)?;
     notices.push(format!(
