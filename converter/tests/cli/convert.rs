@@ -85,14 +85,20 @@ fn the_suffix_picks_the_format_in_any_letter_case() {
 fn flags_select_and_shape_the_stacks() {
     let (_folder, input) = Folder::new();
     let cases: [(&[&str], &[&str]); 8] = [
-        (&["--process", "db"], &["db!scan 4"]),
-        (&["--from", "5", "--to", "15"], &["app!main;app!draw 1"]),
+        (&["--process", "db"], &["db!scan 4000000"]),
+        (&["--from", "5", "--to", "15"], &["app!main;app!draw 1000000"]),
         (&["--view", "page-faults"], &["app!main;app!draw 3"]),
-        (&["--include", "parse"], &["app!main;app!parse;libc.so!copy 2"]),
-        (&["--exclude", "app!"], &["db!scan 4"]),
-        (&["--fold", "libc;draw"], &["app!main 1", "app!main;app!parse 2", "db!scan 4"]),
-        (&["--fold-percent", "20"], &["app!main 1", "app!main;app!parse;libc.so!copy 2", "db!scan 4"]),
-        (&["--group", "modules"], &["module app 1", "module app;module libc.so 2", "module db 4"]),
+        (&["--include", "parse"], &["app!main;app!parse;libc.so!copy 2000000"]),
+        (&["--exclude", "app!"], &["db!scan 4000000"]),
+        (&["--fold", "libc;draw"], &["app!main 1000000", "app!main;app!parse 2000000", "db!scan 4000000"]),
+        (
+            &["--fold-percent", "20"],
+            &["app!main 1000000", "app!main;app!parse;libc.so!copy 2000000", "db!scan 4000000"],
+        ),
+        (
+            &["--group", "modules"],
+            &["module app 1000000", "module app;module libc.so 2000000", "module db 4000000"],
+        ),
     ];
     for (flags, expected) in cases {
         assert_eq!(folded(&input, flags), expected, "{flags:?}");
@@ -160,7 +166,7 @@ fn standard_input_is_read() {
     let (_folder, input) = Folder::new();
     let mut command = command(&[]);
     command.args(["convert", "-", "-o", "-", "--format", "folded"]).stdin(File::open(input).unwrap());
-    assert!(finish(&mut command).success().stdout.contains("db!scan 4\n"));
+    assert!(finish(&mut command).success().stdout.contains("db!scan 4000000\n"));
 }
 
 #[test]

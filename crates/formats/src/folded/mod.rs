@@ -18,18 +18,15 @@ const SEMICOLON: &str = "；";
 /// Stands for a `#` that starts a name, and so might start a line.
 const HASH: &str = "＃";
 
-/// Weights are whole numbers, because speedscope skips any other line and inferno drops the fraction.
+/// Weights are whole numbers, because speedscope skips any other line and inferno drops the fraction. The file cannot
+/// state their unit, so that never depends on the data.
 pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<String>) -> io::Result<()> {
-    let (totals, unit) = (Totals::new(profile.stacks), profile.stacks.unit);
-    let is_exact = |step: &i64| totals.iter().all(|(_, total)| total.weight % step == 0);
-    let step = [unit.scale(), (unit.scale() / 1000).max(1)].into_iter().find(is_exact).unwrap_or(1);
-    let counted = match (unit, unit.scale() / step) {
-        (Unit::Samples, _) | (Unit::Millionths, 1) => None,
-        (_, 1) => Some(unit.label()),
-        (Unit::Nanoseconds, 1000) => Some("microseconds"),
-        (Unit::Nanoseconds, _) => Some("nanoseconds"),
-        (_, 1000) => Some("thousandths of the metric"),
-        _ => Some("millionths of the metric"),
+    let totals = Totals::new(profile.stacks);
+    let counted = match profile.stacks.unit {
+        Unit::Samples => None,
+        Unit::Nanoseconds => Some("nanoseconds"),
+        Unit::Millionths => Some("millionths of the metric"),
+        unit @ (Unit::Bytes | Unit::Events) => Some(unit.label()),
     };
     notices.extend(counted.map(|unit| format!("Folded stacks have no unit. These weights count {unit}.")));
 
@@ -38,7 +35,7 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, notices: &mut Vec<S
         |path, weight| {
             out.write_all(path.as_bytes())?;
             out.write_all(b" ")?;
-            number::integer(out, weight / step)?;
+            number::integer(out, weight)?;
             out.write_all(b"\n")
         },
     )

@@ -63,14 +63,13 @@ proptest! {
 }
 
 #[test]
-fn folded_time_is_in_the_largest_unit_that_keeps_it_whole() {
-    let trace = read(SCRIPT);
-    let (text, notices) = written(&trace, Format::Folded);
-    assert!(notices.contains("count microseconds") && notices.contains("the samples' times"), "{notices}");
-    assert_eq!(
-        stacks(&read(text)),
-        weights(stacks(&trace).into_iter().map(|(stack, ms)| (stack, ms * 1000.0)))
-    );
+fn folded_time_is_in_nanoseconds_whatever_the_weights() {
+    for weight in [2_000_000, 2_000, 71_428] {
+        let trace = trace_of(ViewKind::Cpu, Unit::Nanoseconds, &[(0, weight, vec!["a".into()])]);
+        let (text, notices) = written(&trace, Format::Folded);
+        assert!(notices.contains("count nanoseconds") && notices.contains("the samples' times"), "{notices}");
+        assert_eq!(stacks(&read(text)), weights([("a", weight as f64)]));
+    }
 }
 
 #[test]
