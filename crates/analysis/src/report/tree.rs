@@ -20,7 +20,7 @@ impl Report {
         // The share is of the top row, so that the callers of a small method can be seen too.
         let mut least = None;
         let mut has_hidden = false;
-        let mut leaders = Leaders::new(profile, self.top(None));
+        let mut leaders = Leaders::new(profile, walk, self.top(None));
         let show = |branch: &Branch| {
             let is_shown = branch.share >= *least.get_or_insert(branch.share * percent / 100.0)
                 && leaders.as_mut().is_none_or(|leaders| leaders.admit(branch));
@@ -45,12 +45,37 @@ impl Report {
         let least = if self.baseline.is_some() { least.unwrap_or(0.0) * 100.0 } else { 0.0 };
         let mut kept: Vec<_> = (0..rows.len()).filter(|&row| row == 0 || peaks[row] >= least).collect();
         self.is_cut_short = has_hidden || kept.len() < rows.len();
-        kept.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
+        let mut ceiling = Ceiling::new(walk);
+        let rank = |((branch, row), &peak): ((&Branch, &Row), &f64)| {
+            ceiling.of(branch, row.inclusive_percent.abs()).min(peak)
+        };
+        let ranks: Vec<_> = outline.branches().iter().zip(&rows).zip(&peaks).map(rank).collect();
+        kept.sort_by(|&a, &b| ranks[b].total_cmp(&ranks[a]).then(peaks[b].total_cmp(&peaks[a])));
         self.keep_top(&mut kept, self.top(None));
         kept.sort_unstable();
         let is_kept = |(row, _): &(usize, Row)| kept.binary_search(row).is_ok();
         self.rows = rows.into_iter().enumerate().filter(is_kept).map(|(_, row)| row).collect();
         Ok(())
+    }
+}
+
+/// In an inverted tree no row ranks above its leaf: what the leaf's callers gain from each other is no change in it.
+struct Ceiling {
+    is_inverted: bool,
+    cost: f64,
+}
+
+impl Ceiling {
+    fn new(walk: Walk) -> Self {
+        Self { is_inverted: walk == Walk::BottomUp, cost: f64::INFINITY }
+    }
+
+    /// The highest rank of `branch`, which costs `cost`. Branches must come in the tree's order.
+    fn of(&mut self, branch: &Branch, cost: f64) -> f64 {
+        if self.is_inverted && branch.depth == 1 {
+            self.cost = cost;
+        }
+        self.cost
     }
 }
 
@@ -61,13 +86,19 @@ struct Leaders {
     costs: BinaryHeap<Reverse<u64>>,
     places: usize,
     scale: f64,
+    ceiling: Ceiling,
 }
 
 impl Leaders {
     /// `None` if nothing can be ruled out. Where weights cancel, a row may cost more than its parent.
-    fn new(profile: &Profile<'_>, places: usize) -> Option<Self> {
+    fn new(profile: &Profile<'_>, walk: Walk, places: usize) -> Option<Self> {
         let can_rule_out = places < usize::MAX && !profile.has_negative_weights();
-        can_rule_out.then(|| Self { costs: BinaryHeap::new(), places, scale: profile.scale })
+        can_rule_out.then(|| Self {
+            costs: BinaryHeap::new(),
+            places,
+            scale: profile.scale,
+            ceiling: Ceiling::new(walk),
+        })
     }
 
     /// Whether `branch`, or anything below it, may yet get a place.
@@ -77,7 +108,8 @@ impl Leaders {
         if last.is_some_and(|&Reverse(last)| amount.size(self.scale) <= f64::from_bits(last)) {
             return false;
         }
-        self.costs.push(Reverse(amount.net(self.scale).abs().to_bits()));
+        let cost = amount.net(self.scale).abs();
+        self.costs.push(Reverse(self.ceiling.of(branch, cost).min(cost).to_bits()));
         if self.costs.len() > self.places {
             self.costs.pop();
         }

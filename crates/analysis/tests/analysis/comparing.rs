@@ -1,6 +1,6 @@
 //! Differences between two captures.
 
-use perfbridge_analysis::{Layout, Query, ReportOptions, Subject, comparison_key};
+use perfbridge_analysis::{Column, Layout, Query, ReportOptions, Subject, comparison_key};
 use perfbridge_trace::{Capture, Process, Trace};
 
 use crate::traces::{add, diff, grouped, inclusive, options, trace};
@@ -137,4 +137,17 @@ fn a_minor_process_is_not_the_main_one_because_the_baseline_lacks_the_busiest() 
     assert_eq!(main(machine("shop", "0 50 a")).as_deref(), Some("shop"));
     assert_eq!(main(machine("shop64", "0 50 a")), None);
     assert_eq!(main(machine("shop64", "0 2 a")).as_deref(), Some("shell"));
+}
+
+#[test]
+fn a_shortened_inverted_tree_starts_with_the_leaf_that_changed_most() {
+    let baseline = trace(&["0 900 start > main > old > ship", "0 100 start > main > old > tax"]);
+    let input = trace(&["0 880 start > main > new > ship", "0 400 start > main > new > tax"]);
+    for sort in [None, Some(Column::Name)] {
+        let top = ReportOptions { top: Some(3), sort, ..options(&Query::default(), Layout::Inverted) };
+        assert_eq!(
+            inclusive(&diff(&baseline, &input, &top)),
+            [("ROOT", 280.0), ("tax", 300.0), ("new", 400.0)]
+        );
+    }
 }
