@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use perfbridge_analysis::{Query, Window, pick_view};
+use perfbridge_analysis::{Query, Unmatched, Window, pick_view};
 use perfbridge_formats::Format;
 use perfbridge_trace::{Id, NamedStacks, NamingOptions, ProcessId, Trace};
 
@@ -155,10 +155,7 @@ fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Resul
     if *query == Query::default() {
         return Ok(trace);
     }
-    for index in 0..trace.views.len() {
-        trace.views[index].samples = query.select(&trace, &trace.views[index], NamingOptions::default())?;
-        trace.views[index].samples.sort_by_key(|sample| sample.time);
-    }
+    select_samples(&mut trace, query, selection.naming())?;
     if trace.default_view().is_none() {
         bail!(NOTHING_SELECTED);
     }
@@ -180,4 +177,18 @@ fn narrowed(mut trace: Trace, selection: &SelectionArgs, query: &Query) -> Resul
         trace.restart(times);
     }
     Ok(trace)
+}
+
+/// Warns of the patterns that match nothing in any view.
+fn select_samples(trace: &mut Trace, query: &Query, naming: NamingOptions) -> Result<()> {
+    // A thread's root has its CPU time, so no view changes until all are selected.
+    let selections = trace.views.iter().map(|view| query.select(trace, view, naming));
+    let (samples, unmatched): (Vec<_>, Vec<_>) = selections.collect::<Result<_, _>>()?;
+    let never_matches = |pattern: &&Unmatched| unmatched.iter().all(|in_view| in_view.contains(pattern));
+    unmatched.first().into_iter().flatten().filter(never_matches).for_each(console::warn);
+    for (view, mut samples) in trace.views.iter_mut().zip(samples) {
+        samples.sort_by_key(|sample| sample.time);
+        view.samples = samples;
+    }
+    Ok(())
 }

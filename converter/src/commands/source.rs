@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use perfbridge_analysis::table::{Cell, Heading, Table, decimals_for, number};
 use perfbridge_analysis::{MethodLines, Query, Shape};
-use perfbridge_trace::ViewKind;
 use perfbridge_trace::terminal::printable;
+use perfbridge_trace::{NamingOptions, ViewKind};
 
 use crate::console::{self, ScopeArgs};
 use crate::input::InputArgs;
@@ -67,7 +67,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let shape =
         Shape { include: args.include.join(";"), exclude: args.exclude.join(";"), ..Shape::default() };
     let query = Query { shape, ..args.scope.query() };
-    let costs = MethodLines::new(&trace, args.view.as_ref(), &query, &args.method)
+    let costs = MethodLines::new(&trace, args.view.as_ref(), NamingOptions::default(), &query, &args.method)
         .with_context(|| args.input.display().to_string())?;
     let listing = args.source.library(&args.reading.symbols).listing(&trace, costs, args.context);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use perfbridge_analysis::{Error, MethodLines, Profile};
-use perfbridge_trace::{Checksum, Trace};
+use perfbridge_trace::{Checksum, NamingOptions, Trace};
 use serde::Serialize;
 
 use super::question::Settings;
@@ -88,7 +88,8 @@ fn listing(
     settings: &Settings,
     name: &str,
 ) -> Result<Option<Listing>, Error> {
-    match MethodLines::new(trace, settings.view.as_ref(), &settings.query, name) {
+    let naming = NamingOptions { show_tiers: settings.tiers };
+    match MethodLines::new(trace, settings.view.as_ref(), naming, &settings.query, name) {
         Ok(costs) if costs.is_called(name) => Ok(Some(library.listing(trace, costs, CONTEXT_LINES))),
         Ok(_) | Err(Error::NoSuchName(_) | Error::Pattern { .. }) => Ok(None),
         Err(error) => Err(error),

@@ -116,6 +116,19 @@ fn an_archive_takes_the_same_flags() {
 }
 
 #[test]
+fn an_archive_is_narrowed_by_tier_and_warns_of_what_no_view_matches() {
+    let (folder, _) = Folder::new();
+    let script = SCRIPT.replace("copy (/libc.so)", "void [App] P::Copy()[OptimizedTier1] (/tmp/perf-1.map)");
+    let (input, archive) = (folder.file("tiers.txt", &script), folder.path("out.trace.zip"));
+    let said = converter!["convert", input, "-o", archive, "--show-tiers", "--exclude", "Tier1;absent"]
+        .success()
+        .stderr;
+    let warnings: Vec<_> = said.lines().filter(|line| line.starts_with("warning")).collect();
+    assert_eq!(warnings, ["warning: the exclude pattern 'absent' matches nothing"]);
+    assert_eq!(folded(&archive, &[]), ["app!main;app!draw 1000000", "db!scan 4000000"]);
+}
+
+#[test]
 fn an_archive_of_one_process_has_no_other_command_line() {
     let (folder, input) = Folder::new();
     let (whole, part) = (folder.path("whole.trace.zip"), folder.path("part.trace.zip"));

@@ -59,12 +59,18 @@ struct Site {
 
 impl MethodLines {
     /// The method that is called `wanted`; else the heaviest whose name ends in it, as in `Total` or
-    /// `Orders.Total`; else the heaviest that it matches as a pattern. `query` only selects samples.
+    /// `Orders.Total`; else the heaviest that it matches as a pattern. `naming` and `query` only select samples.
     ///
     /// A generated method also goes by its name in the source, and a state machine comes before what starts it.
-    pub fn new(trace: &Trace, view: Option<&ViewKind>, query: &Query, wanted: &str) -> Result<Self, Error> {
+    pub fn new(
+        trace: &Trace,
+        view: Option<&ViewKind>,
+        naming: NamingOptions,
+        query: &Query,
+        wanted: &str,
+    ) -> Result<Self, Error> {
         let view = pick_view(trace, view)?;
-        let (samples, warnings) = query.select_with_warnings(trace, view, NamingOptions::default())?;
+        let (samples, warnings) = query.select(trace, view, naming)?;
         let calls = calls(trace, &samples);
         let (names, sites) = sites(trace, wanted, &calls)?;
         let mut methods = tally(&calls, &sites, |site| Some(site.method));

@@ -65,12 +65,9 @@ impl Query {
         Ok(Shaped { stacks: profile.to_stacks(), warnings: profile.unmatched().to_vec() })
     }
 
-    /// The samples of `view` that the query keeps, cut to its time range, with `trace`'s own stacks.
-    pub fn select(&self, trace: &Trace, view: &View, naming: NamingOptions) -> Result<Vec<Sample>, Error> {
-        Ok(self.select_with_warnings(trace, view, naming)?.0)
-    }
-
-    pub(crate) fn select_with_warnings(
+    /// The samples of `view` that the query keeps, cut to its time range, with `trace`'s own stacks; and the patterns
+    /// that did nothing.
+    pub fn select(
         &self,
         trace: &Trace,
         view: &View,

@@ -25,7 +25,9 @@ fn they_count_for_their_source_method_and_class() {
 
 #[test]
 fn lines_are_of_the_state_machine_and_not_of_its_starter() {
-    let lines = |wanted: &str| MethodLines::new(&trace(SAMPLES), None, &Query::default(), wanted).unwrap();
+    let lines = |wanted: &str| {
+        MethodLines::new(&trace(SAMPLES), None, Default::default(), &Query::default(), wanted).unwrap()
+    };
     let (starter, machine) =
         ("m!Repo`1[System.__Canon].Load(int32)", "m!Repo`1+<Load>d__3[System.__Canon].MoveNext()");
     for wanted in ["Repo`1.Load", "m!Repo`1.Load", &machine.replace('3', "4")] {

@@ -99,7 +99,7 @@ proptest! {
     #[test]
     fn a_method_costs_as_much_by_line_as_by_name(trace in traces()) {
         for row in report(&trace, &Query::default(), Layout::ByName).rows.iter().filter(|row| row.name.ends_with(')')) {
-            let cost = MethodLines::new(&trace, None, &Query::default(), &row.name).unwrap().cost;
+            let cost = MethodLines::new(&trace, None, Default::default(), &Query::default(), &row.name).unwrap().cost;
             prop_assert_eq!([cost.exclusive as f64 / 1e6, cost.inclusive as f64 / 1e6], [row.exclusive, row.inclusive]);
         }
     }

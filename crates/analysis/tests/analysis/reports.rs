@@ -156,7 +156,8 @@ fn a_sample_at_each_level_of_a_deep_stack_is_affordable() {
     trace.views[0].samples =
         trace.stacks.iter().map(|(id, _)| Sample { stack: Some(id), ..deepest }).collect();
 
-    let cost = MethodLines::new(&trace, None, &Query::default(), "f0").unwrap().cost;
+    let cost =
+        MethodLines::new(&trace, None, NamingOptions::default(), &Query::default(), "f0").unwrap().cost;
     assert_eq!([cost.exclusive, cost.inclusive], [20_000, 40_000].map(|samples| samples * deepest.weight));
     let top = ReportOptions { top: Some(2), ..options(&Query::default(), Layout::Inverted) };
     assert_eq!(inclusive(&Report::new(&trace, &top).unwrap()), [("ROOT", 40_000.0), ("f0", 20_000.0)]);
