@@ -119,6 +119,7 @@ interface Lane {
   label: string;
   process: string | null;
   tid: number | null;
+  thread_name: string | null;
   percent: number;
   costs: number[];
 }

@@ -79,10 +79,20 @@ export function shortName(name) {
 export function patternFor(text, extent) {
   const isPlain = !/[*%^|{};\p{Cc}]|[-=]>|\s$/u.test(text);
   if (isPlain && (extent === "start" || text.endsWith(")"))) return `^${text}`;
-  const escaped = text
+  return `@^${escaped(text)}${extent === "whole" ? "$" : ""}`;
+}
+
+/** A pattern for the roots of the threads that have this name, or that have none. @param {string | null} name */
+export function threadsPattern(name) {
+  const label = name === null ? "" : escaped(` (${name})`);
+  return `@^Thread( \\(\\d+\\))?( CPU=\\d+ms)?${label}$`;
+}
+
+/** A regular expression for `text` that can stand in a list of patterns. @param {string} text */
+function escaped(text) {
+  return text
     .replace(/[\\.+*?()|[\]{}^$]/g, "\\$&")
     .replace(/[;\p{Cc}]|(?<=[-=])>|\s$/gu, (c) => `\\x{${c.charCodeAt(0).toString(16)}}`);
-  return `@^${escaped}${extent === "whole" ? "$" : ""}`;
 }
 
 /** The items of a list of patterns. @param {string} list */

@@ -3,7 +3,7 @@
 import { asker } from "../core/api.js";
 import { fill, h, styled, svg } from "../core/dom.js";
 import { number, rounded } from "../core/format.js";
-import { printable } from "../core/names.js";
+import { printable, threadsPattern } from "../core/names.js";
 import { go, settingsOf } from "../core/state.js";
 import { barsPath, dragRange, placeBand, position, timeAt, timeAxis } from "../widgets/plot.js";
 import { addPattern } from "../widgets/row-menu.js";
@@ -24,12 +24,14 @@ function bars(costs, peak, baseline = null) {
 /** @type {(costs: number[]) => number} */
 const peakOf = (costs) => costs.reduce((most, cost) => Math.max(most, Math.abs(cost)), 0);
 
-/** @param {Lane} lane @param {boolean} compares In a comparison, all threads are one. */
-function laneLabel({ label, process, tid, percent }, compares) {
+/** @param {Lane} lane @param {boolean} compares The baseline's threads have other ids, so there they go by name. */
+function laneLabel({ label, process, tid, thread_name, percent }, compares) {
   const content = [h("span", {}, printable(label)), h("small", {}, `${number(percent, 1)}%`)];
-  const ofThread = tid !== null && !compares && (() => addPattern("include", `^Thread (${tid})`));
+  const pattern = compares ? threadsPattern(thread_name) : `^Thread (${tid})`;
+  const ofThread = tid !== null && (() => addPattern("include", pattern));
   const click = process !== null ? () => go({ process }) : ofThread;
-  return h(click ? "button" : "div", { title: click && `Show only ${printable(label)}`, click }, ...content);
+  const shown = compares && ofThread ? "the threads of this name" : printable(label);
+  return h(click ? "button" : "div", { title: click && `Show only ${shown}`, click }, ...content);
 }
 
 /** @param {Mark[]} marks @param {Span} span */

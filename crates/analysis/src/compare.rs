@@ -15,6 +15,7 @@ impl<'a> Subject<'a> {
     ///
     /// A process is known by its application's name, all its threads are one, and a method is known by its
     /// [`comparison_key`]. Where the two spell a name differently, the input's spelling is shown.
+    /// Include and exclude patterns see each side's own names as well.
     pub fn compare(baseline: &'a Trace, input: &'a Trace, view: Option<&ViewKind>) -> Result<Self, Error> {
         let naming = NamingOptions::default();
         let input = Self::new(input, view, naming)?;
@@ -27,6 +28,7 @@ impl<'a> Subject<'a> {
         let (input, baseline) = (merger.add(input), merger.add(baseline));
         Ok(Self {
             names: merger.names,
+            aliases: merger.aliases,
             stacks: merger.stacks,
             input,
             baseline: Some(baseline),
@@ -35,12 +37,22 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// What one side's own name is to a comparison.
+#[derive(Clone, Debug)]
+pub(crate) struct Alias {
+    /// The first name with its key.
+    pub(crate) shown: Name,
+    /// The same with its module's first spelling, so that a group by module holds both sides.
+    pub(crate) common: Name,
+}
+
 #[derive(Default)]
 struct Merger {
     names: Interner<NameId, Name>,
+    aliases: Table<NameId, Alias>,
     stacks: Stacks<NameId>,
-    by_key: FxHashMap<String, NameId>,
-    /// The first spelling of each module, so that a group by module holds both sides.
+    by_key: FxHashMap<String, Alias>,
+    /// The first spelling of each module.
     modules: FxHashMap<String, String>,
 }
 
@@ -57,21 +69,34 @@ impl Merger {
     }
 
     fn name(&mut self, name: &Name) -> NameId {
-        let text = match (name.kind, Code::of(name)) {
-            (NameKind::Capture, _) => "Capture".into(),
-            (NameKind::Process, _) => process_without_id(&name.text),
-            (NameKind::Thread, _) => "Threads".into(),
-            (_, Some(Code { module: Some(module), function })) => {
-                let module = self.modules.entry(module_key(module)).or_insert_with(|| module.into());
-                format!("{module}!{function}")
-            }
+        let id = self.names.intern(name.clone());
+        if self.aliases.get(id).is_none() {
+            let alias = self.alias(name);
+            self.aliases.push(alias);
+        }
+        id
+    }
+
+    fn alias(&mut self, name: &Name) -> Alias {
+        let text = match name.kind {
+            NameKind::Capture => "Capture".into(),
+            NameKind::Process => process_without_id(&name.text),
+            NameKind::Thread => "Threads".into(),
             _ => name.text.to_string(),
         };
         let key = if name.kind == NameKind::Process { text.to_lowercase() } else { comparison_key(&text) };
-        *self
-            .by_key
-            .entry(key)
-            .or_insert_with(|| self.names.intern(Name { text: text.into(), kind: name.kind }))
+        let first = || {
+            let shown = Name { text: text.into(), kind: name.kind };
+            let common = match Code::of(name) {
+                Some(Code { module: Some(module), function }) => {
+                    let module = self.modules.entry(module_key(module)).or_insert_with(|| module.into());
+                    Name { text: format!("{module}!{function}").into(), kind: name.kind }
+                }
+                _ => shown.clone(),
+            };
+            Alias { shown, common }
+        };
+        self.by_key.entry(key).or_insert_with(first).clone()
     }
 }
 

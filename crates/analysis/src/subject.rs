@@ -9,6 +9,7 @@ use perfbridge_trace::{
 };
 
 use crate::Error;
+use crate::compare::Alias;
 use crate::content::Content;
 
 /// The view of this kind, or the trace's default, if it has samples.
@@ -26,11 +27,22 @@ pub fn pick_view<'a>(trace: &'a Trace, kind: Option<&ViewKind>) -> Result<&'a Vi
 /// Spelled stacks that any number of queries can be asked of.
 #[derive(Debug)]
 pub struct Subject<'a> {
+    /// As each side has them.
     pub(crate) names: Interner<NameId, Name>,
+    /// Empty unless it is a comparison.
+    pub(crate) aliases: Table<NameId, Alias>,
     pub(crate) stacks: Stacks<NameId>,
     pub(crate) input: Side<'a>,
     pub(crate) baseline: Option<Side<'a>>,
     pub(crate) contents: OnceLock<Table<StackId, Content>>,
+}
+
+/// One of a subject's names. They differ only in a comparison: see [`Alias`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spellings<'a> {
+    pub(crate) own: &'a Name,
+    pub(crate) shown: &'a Name,
+    pub(crate) common: &'a Name,
 }
 
 /// One view of one trace.
@@ -80,7 +92,13 @@ impl<'a> Subject<'a> {
             summed_period,
             duration,
         };
-        Self { names, stacks, input, baseline: None, contents: OnceLock::new() }
+        Self { names, aliases: Table::default(), stacks, input, baseline: None, contents: OnceLock::new() }
+    }
+
+    pub(crate) fn spellings(&self, id: NameId) -> Spellings<'_> {
+        let own = &self.names[id];
+        let (shown, common) = self.aliases.get(id).map_or((own, own), |alias| (&alias.shown, &alias.common));
+        Spellings { own, shown, common }
     }
 
     pub(crate) fn sides(&self) -> impl Iterator<Item = &Side<'a>> {

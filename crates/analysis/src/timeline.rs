@@ -35,6 +35,8 @@ pub struct Lane {
     pub process: Option<String>,
     /// For a thread, its id.
     pub tid: Option<u32>,
+    /// For a thread, its name.
+    pub thread_name: Option<String>,
     /// Its share of the total.
     pub percent: f64,
     /// Its cost in each part.
@@ -109,14 +111,15 @@ impl Subject<'_> {
 
         let costs = costs_by_lane(&scope, buckets, ranked.len(), |thread| lane_of[thread]);
         let lane = |(&(owner, weight), costs): (&(usize, f64), _)| {
-            let (process, tid, label) = if by_process {
+            let (process, tid, thread_name, label) = if by_process {
                 let (value, label) = self.describe(&trace.processes.rows()[owner]);
-                (value, None, label)
+                (value, None, None, label)
             } else {
                 let thread = &trace.threads.rows()[owner];
-                (None, thread.tid, with_id(thread.name.as_deref().unwrap_or("Thread"), thread.tid))
+                let label = with_id(thread.name.as_deref().unwrap_or("Thread"), thread.tid);
+                (None, thread.tid, thread.name.clone(), label)
             };
-            Lane { label, process, tid, percent: weight * 100.0 / total, costs }
+            Lane { label, process, tid, thread_name, percent: weight * 100.0 / total, costs }
         };
         let whole = |scope: &Scope<'_>| costs_by_lane(scope, buckets, 1, |_| Some(0)).concat();
         Ok(Some(Timeline {

@@ -210,6 +210,11 @@ fn with_a_baseline_the_tabs_show_the_difference() {
     let diff = |flags: &[&str]| rows_of(&["diff".as_ref(), before.as_ref(), after.as_ref()], flags);
 
     page.expect_rows("By name", &diff(&[]));
+    page.click(".lanes button");
+    let of_thread = diff(&["--include", &page.value("include")]);
+    assert!(of_thread.iter().any(|row| name(row).contains("Tax") && row["baseline_inclusive"] != 0.0));
+    page.expect_rows("By name", &of_thread);
+    page.back();
     page.click("[name=normalize]");
     page.expect_rows("By name", &diff(&["--normalize"]));
     page.find("Comparisons.Tax");

@@ -7,6 +7,7 @@ use super::my_code::MyCode;
 use super::pattern::{Pattern, items};
 use super::source_names::{SourceNames, class_in_source};
 use crate::frame_name::Code;
+use crate::subject::Spellings;
 use crate::{Error, Field, Subject};
 
 /// Each preset that a group list may name, and what it does.
@@ -50,11 +51,14 @@ impl Grouping {
 
     /// As in PerfView, `=>` and an empty group name end the search, while after `->` the remaining rules
     /// are tried on the group's name.
-    pub(super) fn group_of(&mut self, name: &Name) -> Option<Group> {
+    pub(super) fn group_of(&mut self, Spellings { shown, common: name, .. }: Spellings<'_>) -> Option<Group> {
         let mut found: Option<Group> = None;
         let mut before_async = None;
         for rule in &mut self.0 {
-            let group = rule.apply(found.as_ref().map_or(name, |group| &group.name), before_async);
+            let mut group = rule.apply(found.as_ref().map_or(name, |group| &group.name), before_async);
+            if group.is_none() && found.is_none() && shown != name {
+                group = rule.apply(shown, before_async);
+            }
             if matches!(rule, Rule::Async(_)) {
                 before_async = Some(name);
             }
@@ -89,7 +93,9 @@ impl Rule {
             "module-entries" => Self::Modules { keeps_entry: true },
             "classes" => Self::Classes,
             "threads" => Self::Threads,
-            "async" => Self::Async(SourceNames::new(subject.names.rows())),
+            "async" => Self::Async(SourceNames::new(
+                subject.names.iter().map(|(id, _)| subject.spellings(id).common),
+            )),
             _ => {
                 let entry = item.split_once("=>");
                 let (pattern, template) = entry.or_else(|| item.split_once("->")).unwrap_or((item, "$&"));

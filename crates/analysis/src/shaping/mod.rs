@@ -6,13 +6,16 @@ mod my_code;
 mod pattern;
 mod source_names;
 
-use perfbridge_trace::{Id, Interner, Name, NameId, NameKind, StackId, Stacks, Table};
+use std::borrow::Cow;
+
+use perfbridge_trace::{Interner, Name, NameId, NameKind, StackId, Stacks, Table};
 
 use self::group::Grouping;
 pub use self::group::PRESETS;
 pub use self::pattern::Pattern;
 pub use self::pattern::Unmatched;
 pub(crate) use self::source_names::{is_state_machine, name_in_source};
+use crate::subject::Spellings;
 use crate::{Error, Field, Shape, Subject};
 
 /// Each has a bit in a `u64`.
@@ -86,25 +89,34 @@ impl Shaping {
                 needed[caller] = true;
             }
         }
-        let fate = |(id, name)| if occurs[id] { shaper.fate(name) } else { Fate::Excluded };
+        let fate = |(id, _)| if occurs[id] { shaper.fate(subject.spellings(id)) } else { Fate::Excluded };
         let fates: Table<NameId, Fate> = subject.names.iter().map(fate).collect();
 
-        let start = State { place: Place { node: Tree::root(), folded: false }, group: None };
+        let start = State { place: Place { node: Tree::root(), folded: false }, group: None, included: 0 };
         let mut places: Table<StackId, Option<Place>> = Vec::with_capacity(subject.stacks.len()).into();
         let mut groups: Table<StackId, Option<NameId>> = Vec::with_capacity(subject.stacks.len()).into();
+        // Empty without include patterns.
+        let mut included: Table<StackId, u64> = Table::default();
         for (id, stack) in subject.stacks.iter() {
-            let state_of = |caller| Some(State { place: places[caller]?, group: groups[caller] });
+            let state_of = |caller| {
+                let included = included.get(caller).copied().unwrap_or(0);
+                Some(State { place: places[caller]?, group: groups[caller], included })
+            };
             let caller = stack.caller.map_or(Some(start), state_of).filter(|_| needed[id]);
             let state = caller.and_then(|caller| shaper.call(caller, &fates[stack.frame]));
             places.push(state.map(|state| state.place));
             groups.push(state.and_then(|state| state.group));
+            if !shaper.include.is_empty() {
+                included.push(state.map_or(0, |state| state.included));
+            }
         }
 
-        let all_included = |place: &Place| shaper.is_included(place.node);
-        for (place, &is_sampled) in places.rows_mut().iter_mut().zip(sampled.rows()) {
-            *place = place.filter(|place| is_sampled && all_included(place));
+        for (id, &is_sampled) in sampled.iter() {
+            let has_all =
+                included.get(id).is_none_or(|bits| bits.count_ones() as usize == shaper.include.len());
+            places[id] = places[id].filter(|_| is_sampled && has_all);
         }
-        let frameless = Some(start.place).filter(all_included);
+        let frameless = shaper.include.is_empty().then_some(start.place);
         Ok(Self { places, frameless, unmatched: shaper.unmatched(), tree: shaper.tree })
     }
 
@@ -136,6 +148,8 @@ struct State {
     place: Place,
     /// The group of its innermost shown frame.
     group: Option<NameId>,
+    /// A bit for each include pattern that has matched.
+    included: u64,
 }
 
 struct Shaper {
@@ -145,8 +159,6 @@ struct Shaper {
     exclude: Vec<Pattern>,
     recursion: Recursion,
     tree: Tree,
-    /// For each node, a bit for each include pattern that matches on the way to it. Empty without such patterns.
-    included: Table<StackId, u64>,
 }
 
 impl Shaper {
@@ -164,7 +176,6 @@ impl Shaper {
         Ok(Self {
             grouping: Grouping::new(&shape.group, subject)?,
             fold: Pattern::list(Field::Fold, &shape.fold)?,
-            included: if include.is_empty() { Table::default() } else { vec![0].into() },
             include,
             exclude: Pattern::list(Field::Exclude, &shape.exclude)?,
             recursion,
@@ -173,31 +184,40 @@ impl Shaper {
     }
 
     /// Grouping comes first: the other patterns see only the name that it gives.
-    fn fate(&mut self, original: &Name) -> Fate {
+    fn fate(&mut self, spellings: Spellings<'_>) -> Fate {
+        let Spellings { own, shown, common } = spellings;
         let names = &mut self.tree.names;
-        let (group, keeps_entry) = match self.grouping.group_of(original) {
+        let (group, keeps_entry) = match self.grouping.group_of(spellings) {
             Some(group) => (Some(names.intern(group.name)), group.keeps_entry),
             None => (None, false),
         };
         let name = match group {
             Some(group) if keeps_entry => {
-                let text = [&names[group].text, " <<", &original.text, ">>"].concat();
-                names.intern(Name { text: text.into(), kind: NameKind::Label })
+                names.intern(Name { text: entry(&names[group], shown).into(), kind: NameKind::Label })
             }
             Some(group) => group,
-            None => names.intern(original.clone()),
+            None => names.intern(shown.clone()),
         };
 
+        let [common_text, own_text] = [common, own].map(|other| match group {
+            _ if other == shown => None,
+            Some(group) => keeps_entry.then(|| Cow::Owned(entry(&names[group], other))),
+            None => Some(Cow::Borrowed(&*other.text)),
+        });
+        let texts = [Some(&*names[name].text), common_text.as_deref(), own_text.as_deref()];
+        // To fold a frame on one side alone would make a difference where there is none.
+        let alike_on_both_sides = &texts[..2];
+        let matches =
+            |one: &mut Pattern, texts: &[Option<&str>]| texts.iter().flatten().any(|text| one.matches(text));
         // Every pattern is tried, so that none is said to match nothing only because another came first.
-        let text = &names[name].text;
-        let any =
-            |patterns: &mut [Pattern]| patterns.iter_mut().fold(false, |any, one| one.matches(text) | any);
-        let (excluded, folded) = (any(&mut self.exclude), any(&mut self.fold));
-        let included = self.include.iter_mut().fold(0, |bits, one| bits << 1 | u64::from(one.matches(text)));
+        let excluded = self.exclude.iter_mut().fold(false, |any, one| matches(one, &texts) | any);
+        let folded = self.fold.iter_mut().fold(false, |any, one| matches(one, alike_on_both_sides) | any);
+        let included =
+            self.include.iter_mut().fold(0, |bits, one| bits << 1 | u64::from(matches(one, &texts)));
         if excluded {
             Fate::Excluded
-        } else if folded || self.grouping.folds(original) {
-            Fate::Folded { name: names.intern(original.clone()) }
+        } else if folded || self.grouping.folds(common) {
+            Fate::Folded { name: names.intern(shown.clone()) }
         } else {
             Fate::Shown { name, group, keeps_entry, included }
         }
@@ -211,27 +231,25 @@ impl Shaper {
             Fate::Excluded => return None,
             Fate::Folded { name } if node == Tree::root() => (name, None, 0),
             Fate::Folded { .. } => return Some(State { place: Place { node, folded: true }, ..caller }),
-            Fate::Shown { name, group, keeps_entry, included } => {
-                let repeats = self.recursion == Recursion::Merge && self.tree.nodes[node].frame == name;
-                if repeats || (keeps_entry && group == caller.group) {
-                    return Some(caller);
-                }
-                (name, group, included)
+            Fate::Shown { name, included, .. }
+                if self.recursion == Recursion::Merge && self.tree.nodes[node].frame == name =>
+            {
+                return Some(State { included: caller.included | included, ..caller });
             }
+            Fate::Shown { group, keeps_entry: true, .. } if group == caller.group => return Some(caller),
+            Fate::Shown { name, group, included, .. } => (name, group, included),
         };
         let place = Place { node: self.tree.nodes.call(Some(node), name), folded: false };
-        if place.node.index() == self.included.len() {
-            self.included.push(self.included[node] | included);
-        }
-        Some(State { place, group })
-    }
-
-    fn is_included(&self, node: StackId) -> bool {
-        self.included.get(node).is_none_or(|bits| bits.count_ones() as usize == self.include.len())
+        Some(State { place, group, included: caller.included | included })
     }
 
     fn unmatched(&self) -> Vec<Unmatched> {
         let others = [&self.fold, &self.include, &self.exclude].into_iter().flatten();
         self.grouping.unmatched().chain(others.filter_map(Pattern::unmatched)).collect()
     }
+}
+
+/// The name of `frame` where a stack enters `group` by it.
+fn entry(group: &Name, frame: &Name) -> String {
+    [&group.text, " <<", &frame.text, ">>"].concat()
 }

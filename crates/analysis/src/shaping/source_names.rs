@@ -34,8 +34,8 @@ const MAX_NESTING: usize = 8;
 pub(super) struct SourceNames(FxHashSet<String>);
 
 impl SourceNames {
-    pub(super) fn new(names: &[Name]) -> Self {
-        Self(names.iter().filter_map(Code::of).filter_map(source_name).collect())
+    pub(super) fn new<'a>(names: impl Iterator<Item = &'a Name>) -> Self {
+        Self(names.filter_map(Code::of).filter_map(source_name).collect())
     }
 
     /// The name that `name` has in the source, if that differs.

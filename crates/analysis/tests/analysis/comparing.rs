@@ -1,6 +1,6 @@
 //! Differences between two captures.
 
-use perfbridge_analysis::{Column, Layout, Query, ReportOptions, Subject, comparison_key};
+use perfbridge_analysis::{Column, Layout, Query, ReportOptions, Shape, Subject, comparison_key};
 use perfbridge_trace::{Capture, Process, Trace};
 
 use crate::traces::{add, diff, grouped, inclusive, options, trace};
@@ -41,9 +41,48 @@ fn ids_and_spellings_make_no_difference() {
         inclusive(&by_name)[..2],
         [
             ("System.Private.CoreLib!System.String.Concat(class System.String,int32)", 3.0),
-            ("System.Private.CoreLib!System.Gone()", -1.0)
+            ("mscorlib!System.Gone()", -1.0)
         ]
     );
+}
+
+#[test]
+fn include_and_exclude_see_each_sides_own_names_and_those_shown() {
+    let side = |pid, main, worker| {
+        let mut trace = capture("dotnet", "Shop.dll", pid, &[main]);
+        add(&mut trace, Process::new(Trace::only_capture(), Some(pid + 5), "db"), Some(pid + 5), &[worker]);
+        trace.threads.rows_mut()[1].name = Some("Tiered Compilation".into());
+        trace
+    };
+    let baseline = side(10, "0 1 mscorlib!F(Int32)", "0 2 db!g");
+    let input = side(20, "0 4 System.Private.CoreLib!F(int32)", "0 8 db!g");
+    let totals = |shape| {
+        let report = diff(&baseline, &input, &options(&Query { shape, ..Query::default() }, Layout::ByName));
+        assert_eq!(report.warnings, [""; 0]);
+        (report.baseline.unwrap().total, report.summary.total)
+    };
+    let cases = [
+        ("Tiered Com", (2.0, 8.0)),
+        ("Process64 dotnet", (1.0, 4.0)),
+        ("Process Shop", (1.0, 4.0)),
+        ("mscorlib!", (1.0, 0.0)),
+        ("CoreLib!F(int32)", (1.0, 4.0)),
+    ];
+    for (pattern, (before, after)) in cases {
+        for group in ["", "CoreLib!=>LIB"] {
+            let shape = Shape { group: group.into(), ..Shape::default() };
+            assert_eq!(
+                totals(Shape { include: pattern.into(), ..shape.clone() }),
+                (before, after),
+                "{pattern}"
+            );
+            assert_eq!(
+                totals(Shape { exclude: pattern.into(), ..shape }),
+                (3.0 - before, 12.0 - after),
+                "{pattern}"
+            );
+        }
+    }
 }
 
 #[test]
