@@ -116,6 +116,24 @@ fn an_archive_takes_the_same_flags() {
 }
 
 #[test]
+fn a_time_range_reads_back_with_its_own_length() {
+    let (folder, input) = Folder::new();
+    let outputs =
+        [("a.perfView.xml", "--fold="), ("a.trace.zip", "--fold="), ("b.trace.zip", "--group=modules")];
+    for (name, flag) in outputs {
+        converter!["convert", input, "-o", folder.path(name), "--from", "5", "--to", "15", flag].success();
+        let report = converter!["report", folder.path(name), "--json"].json();
+        let figures =
+            [&report["summary"]["duration"], &report["summary"]["cores"], &report["rows"][0]["first"]];
+        assert_eq!(figures, [10.0, 0.1, 5.0], "{name}");
+    }
+    let pprof = folder.path("a.pb.gz");
+    converter!["convert", input, "-o", pprof, "--from", "5", "--to", "15"].success();
+    let trace = perfbridge_formats::read(&pprof, File::open(&pprof).unwrap()).unwrap();
+    assert_eq!(trace.captures.rows()[0].duration, 10_000_000);
+}
+
+#[test]
 fn an_archive_is_narrowed_by_tier_and_warns_of_what_no_view_matches() {
     let (folder, _) = Folder::new();
     let script = SCRIPT.replace("copy (/libc.so)", "void [App] P::Copy()[OptimizedTier1] (/tmp/perf-1.map)");

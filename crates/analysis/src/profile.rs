@@ -126,7 +126,8 @@ impl<'a> Profile<'a> {
         let mut samples: Vec<_> = self.samples().map(copy).collect();
         samples.sort_by_key(|sample| sample.time);
         let input = &self.subject.input;
-        NamedStacks { kind: input.kind.clone(), unit: input.unit, names, stacks, samples }
+        let times = self.range().map(|(from, to)| from..to);
+        NamedStacks { kind: input.kind.clone(), unit: input.unit, names, stacks, samples, times }
     }
 
     pub(crate) fn tree(&self) -> &Tree {

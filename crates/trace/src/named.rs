@@ -1,5 +1,7 @@
 //! One view spelled out as text, under process and thread roots.
 
+use std::ops::Range;
+
 use crate::table::id;
 use crate::{Interner, Sample, Spelling, StackId, Stacks, Trace, Unit, View, ViewKind};
 
@@ -58,6 +60,8 @@ pub struct NamedStacks {
     pub stacks: Stacks<NameId>,
     /// The view's samples, in the view's order, with their stacks in [`stacks`](Self::stacks).
     pub samples: Vec<Sample>,
+    /// The part of the capture that they were selected from, in nanoseconds, unless it has no times.
+    pub times: Option<Range<u64>>,
 }
 
 impl NamedStacks {
@@ -66,7 +70,11 @@ impl NamedStacks {
         let Spelling { names, stacks, sample_stacks } = Spelling::new(trace, view, options);
         let samples =
             view.samples.iter().zip(sample_stacks).map(|(sample, stack)| Sample { stack, ..*sample });
-        Self { kind: view.kind.clone(), unit: view.unit, names, stacks, samples: samples.collect() }
+        let captures = trace.captures.rows();
+        let is_timed = captures.iter().all(|capture| !capture.untimed);
+        let times =
+            captures.iter().map(|capture| capture.duration).max().filter(|_| is_timed).map(|end| 0..end);
+        Self { kind: view.kind.clone(), unit: view.unit, names, stacks, samples: samples.collect(), times }
     }
 
     /// The lines of `stack`, leaf first.

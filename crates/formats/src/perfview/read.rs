@@ -1,6 +1,7 @@
 //! Reads PerfView XML.
 
 use std::io::{BufReader, Read};
+use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 use perfbridge_trace::{StackId, Trace, Unit, ViewKind};
@@ -102,6 +103,8 @@ struct Document {
     rows: Vec<Row>,
     kind: Option<ViewKind>,
     unit: Option<Unit>,
+    /// In nanoseconds.
+    times: Option<Range<u64>>,
     open: Open,
     text: String,
     depth: usize,
@@ -167,6 +170,9 @@ impl Document {
             name if is(name, "StackSource") => {
                 self.kind = attribute(element, "View").map(ViewKind::from);
                 self.unit = attribute(element, "Unit").as_deref().and_then(import::unit_labelled);
+                let [from, to] =
+                    numbers(element, [("From", 0.0), ("To", 0.0)])?.map(|time| (time * 1e6).round() as u64);
+                self.times = (from < to).then_some(from..to);
                 Open::Other
             }
             name if is(name, "ScalingPolicy") => Open::ScalingPolicy,
@@ -210,6 +216,13 @@ impl Document {
         }
         self.listing.add_view(self.kind, self.unit.unwrap_or_else(|| unit_of(&rows)), &rows)?;
         let mut trace = self.listing.into_trace("PerfView XML")?;
+        if let Some(times) = self.times {
+            // A file that is cut short ends with its last sample.
+            for capture in trace.captures.rows_mut().iter_mut().filter(|_| self.is_whole) {
+                (capture.duration, capture.untimed) = (times.end, false);
+            }
+            trace.restart(times);
+        }
         if !self.is_whole {
             note(&mut trace, CUT_SHORT);
         }

@@ -10,17 +10,17 @@ use crate::write::totals::Used;
 use crate::write::xml::escaped;
 use crate::write::{Out, number};
 
-/// `View` and `Unit` are our own attributes, which PerfView ignores.
+/// `View`, `Unit`, `From` and `To` are our own attributes, which PerfView ignores.
 pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>) -> io::Result<()> {
     let named = profile.stacks;
     let used = Used::new(named);
     writeln!(out, "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<StackWindow>")?;
-    writeln!(
-        out,
-        " <StackSource View=\"{}\" Unit=\"{}\">",
-        escaped(named.kind.as_str()),
-        named.unit.label()
-    )?;
+    write!(out, " <StackSource View=\"{}\" Unit=\"{}", escaped(named.kind.as_str()), named.unit.label())?;
+    if let Some(times) = &named.times {
+        attribute(out, "\" From=\"", number::signed(times.start), Unit::Nanoseconds.scale())?;
+        attribute(out, "\" To=\"", number::signed(times.end), Unit::Nanoseconds.scale())?;
+    }
+    writeln!(out, "\">")?;
 
     writeln!(out, "  <Frames Count=\"{}\">", used.texts(named).count())?;
     for (id, text) in used.texts(named).enumerate() {

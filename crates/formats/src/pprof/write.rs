@@ -41,6 +41,9 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>
         line: vec![Line { function_id: function.id }],
     };
     let captures = trace.captures.rows();
+    let longest = || captures.iter().map(|capture| capture.duration).max().unwrap_or(0);
+    let times = named.times.clone().unwrap_or_else(|| 0..longest());
+    let started_at = captures.first().and_then(|capture| capture.started_at);
     let tables = message::Profile {
         sample_type: vec![counted, weighed],
         sample: Vec::new(),
@@ -48,8 +51,8 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>
         location: functions.iter().map(location).collect(),
         function: functions,
         string_table: strings,
-        time_nanos: captures.first().and_then(|capture| capture.started_at).unwrap_or(0),
-        duration_nanos: captures.iter().map(|capture| number::signed(capture.duration)).max().unwrap_or(0),
+        time_nanos: started_at.map_or(0, |time| time.saturating_add_unsigned(times.start)),
+        duration_nanos: number::signed(times.end.saturating_sub(times.start)),
         period_type: Some(weighed),
         period: trace.view(&named.kind).and_then(|view| view.period).map_or(0, number::signed),
         default_sample_type: weighed.name,

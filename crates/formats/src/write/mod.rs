@@ -85,6 +85,9 @@ fn buffered(
 
 fn archive(out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> {
     let mut trace = Listing::of(profile.stacks).into_trace_of(profile.trace.captures.clone())?;
+    if let Some(times) = profile.stacks.times.clone() {
+        trace.restart(times);
+    }
     let original = profile.trace.view(&profile.stacks.kind);
     for view in &mut trace.views {
         view.period = original.and_then(|view| view.period);
