@@ -50,6 +50,18 @@ fn processes_share_a_named_method_but_not_an_unnamed_address() {
 }
 
 #[test]
+fn jit_code_that_perf_cannot_name_is_explained() {
+    let text = "app 1/1 1.0: cpu-clock:\n\t10 [unknown] (/memfd:doublemapper (deleted))\n\n";
+    let with_map = |map: &[u8]| zipped(&[("perf.data.txt", text.as_bytes()), ("perf-1.map", map)]);
+    for input in [text.into(), with_map(b"7f0000000010 8 void [App] P::One()\n")] {
+        assert!(notes(&read(input)).contains("Give the converter perf.data"));
+    }
+    for input in [text.replace("[unknown]", "f").into(), with_map(b"10 8 void [App] P::One()\n")] {
+        assert!(!notes(&read(input)).contains("doublemapper"));
+    }
+}
+
+#[test]
 fn any_process_name_is_kept() {
     for name in ["a b  c", "12 34", "x/1 [002]", ":42", "-bash", "#1", "kworker/u4:2", "t 1.5: x", "計算"] {
         let trace = read(format!("{name} 7/7 [000] 1.000000: 1000000 cpu-clock: \n\t10 f (/m)\n\n"));

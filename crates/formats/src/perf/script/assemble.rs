@@ -293,7 +293,8 @@ impl Assembler {
             self.break_stack();
         }
         self.end_event()?;
-        let Self { mut trace, words, owners, switches, event_names, series, .. } = self;
+        let Self { mut trace, words, namer, owners, switches, event_names, series, .. } = self;
+        namer.note().inspect(|text| note(&mut trace, text));
         owners.finish(&mut trace, &words);
         let start = series.iter().flat_map(|series| &series.samples).map(|sample| sample.time).min();
         let no_events =

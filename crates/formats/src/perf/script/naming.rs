@@ -8,6 +8,10 @@ use super::frame_line::{Function, Module, is_generated};
 use super::maps::MapFiles;
 use crate::import::Frames;
 
+const DOUBLE_MAPPED: &str = "perf cannot name .NET's JIT code in /memfd:doublemapper, so that is ?!? here. Give the converter \
+                             perf.data itself, with the perf-PID.map that DOTNET_PerfMapEnabled=1 writes; or record with \
+                             the collector.";
+
 /// What a frame line stands for.
 #[derive(Clone, Copy)]
 pub(super) enum Meaning {
@@ -23,12 +27,19 @@ pub(super) struct Namer {
     known: FxHashMap<Function, Meaning>,
     open: Vec<Function>,
     settled: FxHashMap<(u32, Option<u32>, u64), FrameId>,
+    /// Whether any frame of JIT code under W^X got a name, once there has been such a frame.
+    names_double_mapped: Option<bool>,
 }
 
 impl Namer {
     pub(super) fn new(maps: MapFiles) -> Self {
         let (frames, known, open, settled) = Default::default();
-        Self { maps, frames, known, open, settled }
+        Self { maps, frames, known, open, settled, names_double_mapped: None }
+    }
+
+    /// Why names are missing, and the cure.
+    pub(super) fn note(&self) -> Option<&'static str> {
+        (self.names_double_mapped == Some(false)).then_some(DOUBLE_MAPPED)
     }
 
     pub(super) fn meaning(&mut self, trace: &mut Trace, function: Function) -> Meaning {
@@ -36,6 +47,9 @@ impl Namer {
             if function.module == Module::Inlined || (function.symbol.is_none() && !self.maps.is_empty()) {
                 self.open.push(function.clone());
                 return Meaning::Open(self.open.len() as u32 - 1);
+            }
+            if is_double_mapped(function) {
+                *self.names_double_mapped.get_or_insert_default() |= function.symbol.is_some();
             }
             Meaning::Frame(named(&mut self.frames, trace, path(function), function.symbol.as_deref()))
         })
@@ -54,10 +68,14 @@ impl Namer {
         *self.settled.entry((index, at.pid, address)).or_insert_with(|| {
             let method =
                 at.pid.zip(path(line)).and_then(|(pid, path)| self.maps.precompiled(pid, path, address));
-            (at.pid
+            let generated = at
+                .pid
                 .filter(|_| method.is_none())
-                .and_then(|pid| self.maps.generated(trace, pid, path(line), address)))
-            .unwrap_or_else(|| named(&mut self.frames, trace, path(line), method.as_deref()))
+                .and_then(|pid| self.maps.generated(trace, pid, path(line), address));
+            if is_double_mapped(line) {
+                *self.names_double_mapped.get_or_insert_default() |= generated.is_some();
+            }
+            generated.unwrap_or_else(|| named(&mut self.frames, trace, path(line), method.as_deref()))
         })
     }
 }
@@ -74,6 +92,10 @@ pub(super) struct Position {
 
 fn path(line: &Function) -> Option<&str> {
     if let Module::Path(path) = &line.module { Some(path) } else { None }
+}
+
+fn is_double_mapped(line: &Function) -> bool {
+    path(line).is_some_and(|path| path.starts_with("/memfd:doublemapper"))
 }
 
 fn named(frames: &mut Frames, trace: &mut Trace, path: Option<&str>, symbol: Option<&str>) -> FrameId {
