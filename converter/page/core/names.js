@@ -71,15 +71,15 @@ export function shortName(name) {
 }
 
 /**
- * A pattern for the names that start with `text`, or are exactly it. It is PerfView's wildcard syntax where that
- * can say so, and otherwise a regular expression.
+ * A pattern for the names that start with `text`, or are exactly it, letter case included. It is PerfView's wildcard
+ * syntax where that can say so, and otherwise a regular expression.
  * @param {string} text
  * @param {"start" | "whole"} extent
  */
 export function patternFor(text, extent) {
+  if (extent === "whole") return `@(?-i)^${escaped(text)}$`;
   const isPlain = !/[*%^|{};\p{Cc}]|[-=]>|\s$/u.test(text);
-  if (isPlain && (extent === "start" || text.endsWith(")"))) return `^${text}`;
-  return `@^${escaped(text)}${extent === "whole" ? "$" : ""}`;
+  return isPlain ? `^${text}` : `@^${escaped(text)}`;
 }
 
 /** A pattern for the roots of the threads that have this name, or that have none. @param {string | null} name */

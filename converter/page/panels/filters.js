@@ -96,7 +96,7 @@ export class Filters {
     const chips = within.map(({ include }, index) => {
       const name = itemsOf(include)
         .at(-1)
-        ?.replace(/^@\^(.*?)\$?$|^\^/, (_, body = "") => body.replace(/\\(.)/g, "$1"));
+        ?.replace(/^@(?:\(\?-i\))?\^(.*?)\$?$|^\^/, (_, body = "") => body.replace(/\\(.)/g, "$1"));
       const rest = within.toSpliced(index, 1);
       const click = () => go({ within: rest.length > 0 ? JSON.stringify(rest) : "" });
       return h(

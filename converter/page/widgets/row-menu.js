@@ -13,15 +13,26 @@ export function addPattern(field, pattern) {
 }
 
 /** Group rules are tried in order, so a new one goes first, after PerfView's `[title]`. @param {string} rule */
-function addGroup(rule) {
+function groupsWith(rule) {
   const [, title = "", rules = ""] = /^(\s*\[[^\]]*\]\s*)?(.*)$/s.exec(state.group) ?? [];
-  go({ group: title + [...new Set([rule, ...itemsOf(rules)])].join("; ") });
+  return title + [...new Set([rule, ...itemsOf(rules)])].join("; ");
 }
 
-/** Keeps the samples that pass through `pattern` as the stacks are shaped now. @param {string} pattern */
-function drillInto(pattern) {
+/** @type {(rule: string) => void} */
+const addGroup = (rule) => go({ group: groupsWith(rule) });
+
+/** Other patterns see only a group's name, so these groups leave out what `pattern` matches. @param {string} pattern */
+const groupsWithout = (pattern) => state.group && groupsWith(`${pattern}->`);
+
+/** @param {"fold" | "include" | "exclude"} field @param {string} pattern */
+function addModulePattern(field, pattern) {
+  go({ group: groupsWithout(pattern), [field]: appended(state[field], pattern) });
+}
+
+/** Keeps the samples that pass through `pattern` as `group` shapes the stacks. @param {string} pattern */
+function drillInto(pattern, group = state.group) {
   const { shape, within } = settingsOf(state);
-  go({ within: JSON.stringify([...within, { ...shape, include: appended(shape.include, pattern) }]) });
+  go({ within: JSON.stringify([...within, { ...shape, group, include: appended(shape.include, pattern) }]) });
 }
 
 /** A group's name ends at `;`, and `$` would start a capture. @param {string} text */
@@ -43,7 +54,7 @@ function grouping(name) {
     { label: "Group module", hint, key: "g", run: () => addGroup(`${all}->module ${groupName(ofModule)}`) },
     { label: "Group module by entry", hint, run: () => addGroup(`${all}=>module ${groupName(ofModule)}`) },
     ...(type ? [{ label: "Group class", hint: printable(type), run: byClass }] : []),
-    { label: "Fold module", hint, run: () => addPattern("fold", all) },
+    { label: "Fold module", hint, run: () => addModulePattern("fold", all) },
   ];
 }
 
@@ -75,15 +86,17 @@ export function nameActions(name) {
 /** @param {string} module @returns {MenuItem[][]} */
 export function moduleActions(module) {
   const all = patternFor(`${module}!`, "start");
+  const list = () => go({ tab: "names", sort: "", find: all, group: groupsWithout(all) });
+  const drill = () => drillInto(all, groupsWithout(all));
   return [
     [
-      { label: "List its methods", key: "Enter", run: () => go({ tab: "names", sort: "", find: all }) },
-      { label: "Drill into", hint: "its samples, however regrouped", key: "d", run: () => drillInto(all) },
+      { label: "List its methods", key: "Enter", run: list },
+      { label: "Drill into", hint: "its samples, however regrouped", key: "d", run: drill },
     ],
     [
-      { label: "Fold", hint: "into its callers", key: "f", run: () => addPattern("fold", all) },
-      { label: "Include", hint: "only its samples", key: "i", run: () => addPattern("include", all) },
-      { label: "Exclude", hint: "drop its samples", key: "e", run: () => addPattern("exclude", all) },
+      { label: "Fold", hint: "into its callers", key: "f", run: () => addModulePattern("fold", all) },
+      { label: "Include", hint: "only its samples", key: "i", run: () => addModulePattern("include", all) },
+      { label: "Exclude", hint: "drop its samples", key: "e", run: () => addModulePattern("exclude", all) },
       { label: "Group", key: "g", run: () => addGroup(`${all}->module ${groupName(module)}`) },
     ],
     [{ label: "Copy name", run: () => copy(module, "the name") }],

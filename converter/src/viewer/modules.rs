@@ -19,7 +19,7 @@ pub(super) struct Described {
     lacks_symbols: bool,
 }
 
-/// `profile` must be grouped by module.
+/// `profile` must come from [`Profile::by_module`].
 pub(super) fn rows(
     captures: &Captures<'_>,
     profile: &Profile<'_>,

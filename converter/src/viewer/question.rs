@@ -1,6 +1,6 @@
 //! What the page asks. `page/types.d.ts` describes the same questions, and their answers.
 
-use perfbridge_analysis::{Order, Query, Shape};
+use perfbridge_analysis::{Order, Query};
 use perfbridge_trace::ViewKind;
 use serde::{Deserialize, Serialize};
 
@@ -35,17 +35,6 @@ pub(crate) struct Settings {
     pub(crate) tiers: bool,
     #[serde(flatten)]
     pub(crate) query: Query,
-}
-
-impl Settings {
-    /// The same samples, with no frame but modules.
-    pub(super) fn by_module(&self) -> Self {
-        let mut settings = self.clone();
-        let by_module = Shape { group: "modules".into(), ..Shape::default() };
-        settings.query.within.push(std::mem::replace(&mut settings.query.shape, by_module));
-        settings.query.fold_percent = 0.0;
-        settings
-    }
 }
 
 #[derive(Debug, Deserialize)]

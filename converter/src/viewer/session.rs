@@ -155,7 +155,8 @@ impl<'c, 't> Session<'c, 't> {
                 tables::tree(self.analysis(settings)?, tree, toggles, order, range)
             }
             Table::Modules => {
-                Ok(modules::rows(self.captures, &self.captures.profile(&settings.by_module())?, order, range))
+                let profile = Profile::by_module(self.captures.subject(settings)?, &settings.query)?;
+                Ok(modules::rows(self.captures, &profile, order, range))
             }
         }
     }

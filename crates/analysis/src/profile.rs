@@ -8,7 +8,7 @@ use perfbridge_trace::{Interner, Name, NameId, NameKind, NamedStacks, Sample, St
 use crate::census::Census;
 use crate::cost::{Amount, Own, Tally};
 use crate::scope::Scope;
-use crate::shaping::{Place, Recursion, Shaping, Tree};
+use crate::shaping::{Grain, Place, Shaping, Tree};
 use crate::{Error, Query, Subject, Unmatched};
 
 /// A [`Subject`] as a [`Query`] shows it.
@@ -51,14 +51,20 @@ pub(crate) struct Kept {
 impl<'a> Profile<'a> {
     /// Answers `query`.
     pub fn new(subject: &'a Subject<'a>, query: &Query) -> Result<Self, Error> {
-        Self::with_recursion(subject, query, Recursion::Merge)
+        Self::with_grain(subject, query, Grain::Names)
     }
 
-    pub(crate) fn with_recursion(
-        subject: &'a Subject<'a>,
-        query: &Query,
-        recursion: Recursion,
-    ) -> Result<Self, Error> {
+    /// The samples that `query` keeps, with the frames of the `modules` preset. The cost of what it folds by name, and
+    /// of a label such as `BLOCKED_TIME`, goes to the caller's module.
+    pub fn by_module(subject: &'a Subject<'a>, query: &Query) -> Result<Self, Error> {
+        let mut query = Query { fold_percent: 0.0, ..query.clone() };
+        query.within.push(query.shape.clone());
+        query.shape.include.clear();
+        query.shape.exclude.clear();
+        Self::with_grain(subject, &query, Grain::Modules)
+    }
+
+    pub(crate) fn with_grain(subject: &'a Subject<'a>, query: &Query, grain: Grain) -> Result<Self, Error> {
         let mut scopes = vec![Scope::new(&subject.input, query)?];
         if let Some(baseline) = &subject.baseline {
             if baseline.unit != subject.input.unit && !query.normalize {
@@ -74,7 +80,7 @@ impl<'a> Profile<'a> {
             scopes.iter().map(|scope| Census::new(scope, subject.stacks.len())).collect()
         };
         let (shaping, censuses) =
-            join(subject.input.samples.len(), || shape(subject, &scopes, query, recursion), count);
+            join(subject.input.samples.len(), || shape(subject, &scopes, query, grain), count);
         let shaping = shaping?;
         let (outermost, inclusive, own, links) = Default::default();
         let mut profile =
@@ -255,21 +261,16 @@ impl<'a> Profile<'a> {
 }
 
 /// Shapes the stacks that have samples in `scopes`.
-fn shape(
-    subject: &Subject<'_>,
-    scopes: &[Scope<'_>],
-    query: &Query,
-    recursion: Recursion,
-) -> Result<Shaping, Error> {
+fn shape(subject: &Subject<'_>, scopes: &[Scope<'_>], query: &Query, grain: Grain) -> Result<Shaping, Error> {
     let mut sampled: Table<StackId, bool> = vec![false; subject.stacks.len()].into();
     scopes.iter().for_each(|scope| scope.mark_stacks(&mut sampled));
     let mut keeps_frameless = true;
     for shape in &query.within {
-        let earlier = Shaping::new(subject, &sampled, shape, recursion)?;
+        let earlier = Shaping::new(subject, &sampled, shape, Grain::Names)?;
         sampled = earlier.places.rows().iter().map(Option::is_some).collect();
         keeps_frameless &= earlier.frameless.is_some();
     }
-    let mut shaping = Shaping::new(subject, &sampled, &query.shape, recursion)?;
+    let mut shaping = Shaping::new(subject, &sampled, &query.shape, grain)?;
     shaping.frameless = shaping.frameless.filter(|_| keeps_frameless);
     Ok(shaping)
 }

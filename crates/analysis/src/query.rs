@@ -3,7 +3,7 @@
 use perfbridge_trace::{NamedStacks, NamingOptions, Sample, Trace, View};
 use serde::{Deserialize, Serialize};
 
-use crate::shaping::Recursion;
+use crate::shaping::Grain;
 use crate::{Error, Profile, Subject, Unmatched};
 
 /// Picks samples and shapes their stacks. The default keeps everything as it is.
@@ -59,9 +59,9 @@ impl Query {
             return Ok(Shaped { stacks: NamedStacks::new(trace, view, naming), warnings: Vec::new() });
         }
         let only_filters = self.shape.group.is_empty() && self.shape.fold.is_empty();
-        let recursion = if only_filters { Recursion::Keep } else { Recursion::Merge };
+        let grain = if only_filters { Grain::Calls } else { Grain::Names };
         let subject = Subject::of_view(trace, view, naming);
-        let profile = Profile::with_recursion(&subject, self, recursion)?;
+        let profile = Profile::with_grain(&subject, self, grain)?;
         Ok(Shaped { stacks: profile.to_stacks(), warnings: profile.unmatched().to_vec() })
     }
 

@@ -120,6 +120,7 @@ fn rows_are_shaped_sorted_scrolled_copied_and_exported() {
     page.enter("group", "Checkout.Query->QUERY");
     page.find("^QUERY");
     page.press(&["d"]);
+    assert_eq!(page.text(".chip"), "QUERY");
     page.find("*");
     page.enter("group", ";");
     page.expect_rows("By name", &report(&capture, &["--include", "Checkout.Query"]));
@@ -239,4 +240,44 @@ fn with_a_baseline_the_tabs_show_the_difference() {
             .filter(box => box.width)
             .every((box, index, boxes) => !index || boxes[index - 1].right <= box.left))",
     );
+}
+
+#[test]
+fn a_rows_actions_take_just_that_name_or_module_however_it_is_grouped() {
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("waits.folded");
+    let stacks =
+        "app!main;app!run;lib!wait;BLOCKED_TIME 70\napp!main;app!Run;CPU_TIME 20\nos!idle;CPU_TIME 5\n";
+    std::fs::write(&capture, stacks).unwrap();
+    let mut page = require!(Page::open(&capture, &[]));
+    let costs = |page: &mut Page, grid| {
+        let cost = |row: &Value| row["Exc samples"].as_str().unwrap().parse::<f64>().unwrap();
+        let rows = page.rows(grid).into_iter().filter(|(_, row)| cost(row) > 0.0);
+        rows.map(|(_, row)| format!("{} {}", name(&row), cost(&row))).collect::<Vec<_>>().join(", ")
+    };
+
+    page.press(&["6"]);
+    for group in [";", "modules", "module-entries"] {
+        page.enter("group", group);
+        assert_eq!(costs(&mut page, "Modules"), "lib 70, app 20, os 5", "{group}");
+        let actions = [
+            ("Exclude", "app 20, os 5"),
+            ("Include", "lib 70"),
+            ("Drill", "lib 70"),
+            ("Fold", "app 90, os 5"),
+        ];
+        for (label, expected) in actions {
+            page.browser.click("[aria-rowindex='2']", "right");
+            page.choose(label);
+            assert_eq!(costs(&mut page, "Modules"), expected, "{label} under {group}");
+            page.back();
+        }
+    }
+
+    page.enter("group", ";");
+    page.press(&["1"]);
+    page.find("app!run");
+    page.press(&["e"]);
+    page.find("*");
+    assert_eq!(costs(&mut page, "By name"), "CPU_TIME 25");
 }

@@ -118,7 +118,7 @@ impl Rule {
                 (pattern.matches(&name.text).then(|| template.clone())?, *keeps_entry)
             }
             Self::JustMyCode(mine) => (mine.excludes(name).then(|| "OTHER".into())?, true),
-            Self::Modules { keeps_entry } => (["module ", Code::of(name)?.module?].concat(), *keeps_entry),
+            Self::Modules { keeps_entry } => (module_group(name)?, *keeps_entry),
             Self::Classes => {
                 let code = Code::of(name)?;
                 let separator = if code.module.is_some() { "!" } else { "" };
@@ -136,6 +136,11 @@ impl Rule {
         };
         Some(Group { name: Name { text: text.into(), kind: NameKind::Label }, keeps_entry })
     }
+}
+
+/// `module Shop` for code of that module.
+pub(super) fn module_group(name: &Name) -> Option<String> {
+    Some(["module ", Code::of(name)?.module?].concat())
 }
 
 /// Fills in `$&` and `$0` to `$9`. Unlike in `regex`, a number is one digit, and letters may follow it.

@@ -10,8 +10,8 @@ use std::borrow::Cow;
 
 use perfbridge_trace::{Interner, Name, NameId, NameKind, StackId, Stacks, Table};
 
-use self::group::Grouping;
 pub use self::group::PRESETS;
+use self::group::{Grouping, module_group};
 pub use self::pattern::Pattern;
 pub use self::pattern::Unmatched;
 pub(crate) use self::source_names::{is_state_machine, name_in_source};
@@ -21,11 +21,15 @@ use crate::{Error, Field, Shape, Subject};
 /// Each has a bit in a `u64`.
 const MAX_INCLUDE_PATTERNS: usize = u64::BITS as usize;
 
-/// What becomes of a frame that calls itself.
+/// What one frame of a shaped stack stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recursion {
-    Keep,
-    Merge,
+pub(crate) enum Grain {
+    /// One call, so that recursion stays.
+    Calls,
+    /// Neighbouring calls of one name.
+    Names,
+    /// Neighbouring calls in one module, however they are grouped. Labels are folded.
+    Modules,
 }
 
 /// The shaped stacks, all under one root.
@@ -78,9 +82,9 @@ impl Shaping {
         subject: &Subject<'_>,
         sampled: &Table<StackId, bool>,
         shape: &Shape,
-        recursion: Recursion,
+        grain: Grain,
     ) -> Result<Self, Error> {
-        let mut shaper = Shaper::new(shape, subject, recursion)?;
+        let mut shaper = Shaper::new(shape, subject, grain)?;
         let mut needed = sampled.clone();
         let mut occurs: Table<NameId, bool> = vec![false; subject.names.len()].into();
         for (id, stack) in subject.stacks.iter().rev() {
@@ -157,12 +161,12 @@ struct Shaper {
     fold: Vec<Pattern>,
     include: Vec<Pattern>,
     exclude: Vec<Pattern>,
-    recursion: Recursion,
+    grain: Grain,
     tree: Tree,
 }
 
 impl Shaper {
-    fn new(shape: &Shape, subject: &Subject<'_>, recursion: Recursion) -> Result<Self, Error> {
+    fn new(shape: &Shape, subject: &Subject<'_>, grain: Grain) -> Result<Self, Error> {
         let include = Pattern::list(Field::Include, &shape.include)?;
         if include.len() > MAX_INCLUDE_PATTERNS {
             let reason = format!("a list may hold at most {MAX_INCLUDE_PATTERNS} patterns");
@@ -178,7 +182,7 @@ impl Shaper {
             fold: Pattern::list(Field::Fold, &shape.fold)?,
             include,
             exclude: Pattern::list(Field::Exclude, &shape.exclude)?,
-            recursion,
+            grain,
             tree,
         })
     }
@@ -214,10 +218,15 @@ impl Shaper {
         let folded = self.fold.iter_mut().fold(false, |any, one| matches(one, alike_on_both_sides) | any);
         let included =
             self.include.iter_mut().fold(0, |bits, one| bits << 1 | u64::from(matches(one, &texts)));
+        let by_module = self.grain == Grain::Modules;
         if excluded {
             Fate::Excluded
-        } else if folded || self.grouping.folds(common) {
+        } else if folded || self.grouping.folds(common) || (by_module && shown.kind == NameKind::Label) {
             Fate::Folded { name: names.intern(shown.clone()) }
+        } else if by_module {
+            let module = module_group(common).map(|text| Name { text: text.into(), kind: NameKind::Label });
+            let name = names.intern(module.unwrap_or_else(|| shown.clone()));
+            Fate::Shown { name, group: None, keeps_entry: false, included }
         } else {
             Fate::Shown { name, group, keeps_entry, included }
         }
@@ -232,7 +241,7 @@ impl Shaper {
             Fate::Folded { name } if node == Tree::root() => (name, None, 0),
             Fate::Folded { .. } => return Some(State { place: Place { node, folded: true }, ..caller }),
             Fate::Shown { name, included, .. }
-                if self.recursion == Recursion::Merge && self.tree.nodes[node].frame == name =>
+                if self.grain != Grain::Calls && self.tree.nodes[node].frame == name =>
             {
                 return Some(State { included: caller.included | included, ..caller });
             }
