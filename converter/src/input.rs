@@ -71,19 +71,25 @@ pub(crate) fn with_events(
     work.take().map_or(outcome.into_inner(), |work| work(&trace, None))
 }
 
-/// Passes on what the captures say of themselves.
-pub(crate) fn warn_of_notes(trace: &Trace) {
+/// Passes on what the captures say of themselves. A reader notes only faults, but the collector also plain facts.
+pub(crate) fn tell_notes(trace: &Trace) {
     for capture in trace.captures.rows() {
         let name = Some(&capture.name)
             .filter(|name| !name.is_empty())
             .map_or(String::new(), |name| format!("{name}: "));
-        capture.notes.iter().for_each(|note| console::warn(format_args!("{name}{note}")));
+        for note in &capture.notes {
+            if capture.recorder.starts_with("perfbridge collector") && note != perfbridge_formats::CUT_SHORT {
+                console::say(format_args!("note: {name}{note}"));
+            } else {
+                console::warn(format_args!("{name}{note}"));
+            }
+        }
     }
 }
 
 /// For commands that count events.
 pub(crate) fn warn_of_losses(trace: &Trace) {
-    warn_of_notes(trace);
+    tell_notes(trace);
     let lost = trace
         .captures
         .rows()

@@ -12,7 +12,7 @@ use perfbridge_trace::{Id, NamedStacks, NamingOptions, ProcessId, Trace};
 use crate::console::SelectionArgs;
 use crate::destination::{self, Destination};
 use crate::exit::WrongUsage;
-use crate::input::{InputArgs, is_same_file, is_standard, warn_of_notes};
+use crate::input::{InputArgs, is_same_file, is_standard, tell_notes};
 use crate::{console, open};
 
 /// Write a capture in another format, or merge several
@@ -60,11 +60,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
         query.shape.group.is_empty() && query.shape.fold.is_empty() && query.fold_percent == 0.0;
     if destination.format == Format::Archive && keeps_frames {
         let trace = narrowed(trace, selection, &query).with_context(inputs)?;
-        warn_of_notes(&trace);
+        tell_notes(&trace);
         destination.write_archive(&trace)?;
     } else {
         let stacks = shaped(&trace, selection, &query).with_context(inputs)?;
-        warn_of_notes(&trace);
+        tell_notes(&trace);
         destination.write_stacks(&trace, &stacks)?;
     }
     if args.open {

@@ -223,6 +223,22 @@ fn a_cut_file_converts_with_a_warning() {
     assert_eq!(finished.stdout.lines().count(), 2);
 }
 
+#[test]
+fn a_note_of_the_collector_is_no_warning() {
+    let (folder, input) = Folder::new();
+    let mut trace = perfbridge_formats::read(&input, File::open(&input).unwrap()).unwrap();
+    let capture = &mut trace.captures.rows_mut()[0];
+    (capture.recorder, capture.notes) = ("perfbridge collector 0.1.0".into(), vec!["All went well.".into()]);
+    perfbridge_archive::write(File::create(folder.path("a.trace.zip")).unwrap(), "a", &trace).unwrap();
+    let said = converter!["convert", folder.path("a.trace.zip")].success().stderr;
+    assert!(said.contains("note: web.perf.txt: All went well.") && !said.contains("warning"), "{said}");
+
+    let whole = fs::read(folder.path("a.trace.zip")).unwrap();
+    fs::write(folder.path("cut.trace.zip"), &whole[..whole.len() - 30]).unwrap();
+    let said = converter!["convert", folder.path("cut.trace.zip")].success().stderr;
+    assert!(said.contains("warning: web.perf.txt: The file is cut short"), "{said}");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn open_starts_the_viewer_on_the_path_or_says_what_to_do() {

@@ -3,8 +3,7 @@
 use perfbridge_trace::Trace;
 
 /// The note for a file that ends too early.
-pub(crate) const CUT_SHORT: &str =
-    "The file is cut short. What it holds was read; copy it again for the rest.";
+pub const CUT_SHORT: &str = "The file is cut short. What it holds was read; copy it again for the rest.";
 
 /// Adds a note to the first capture, unless it is there.
 pub(crate) fn note(trace: &mut Trace, text: &str) {
