@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use perfbridge_analysis::{LineCost, MethodLines};
 use perfbridge_sources::{Agreement, Client, SourceFiles};
-use perfbridge_trace::{Frame, Location, ModuleKind, SourceFileId, Trace};
+use perfbridge_trace::{Location, ModuleKind, SourceFileId, Trace};
 use serde::Serialize;
 
 use crate::console;
@@ -217,13 +217,8 @@ fn why_no_lines(trace: &Trace, costs: &MethodLines) -> String {
         })
     };
     let has_lines = modules_have(|location| location.source.is_some());
-    let has_addresses = trace
-        .frames
-        .rows()
-        .iter()
-        .any(|frame| !matches!(frame, Frame::Imported { .. } | Frame::Label(_) | Frame::Broken));
     let cause = match costs.modules.first().map(|&module| trace.modules[module].kind) {
-        _ if !has_addresses => "the capture's format has names, but no addresses",
+        _ if !costs.has_addresses => "the capture's format has names, but no addresses",
         Some(ModuleKind::Managed | ModuleKind::Pe) if has_lines => {
             "its module's PDB has none for its sampled code"
         }

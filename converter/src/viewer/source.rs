@@ -91,7 +91,7 @@ fn listing(
     let naming = NamingOptions { show_tiers: settings.tiers };
     match MethodLines::new(trace, settings.view.as_ref(), naming, &settings.query, name) {
         Ok(costs) if costs.is_called(name) => Ok(Some(library.listing(trace, costs, CONTEXT_LINES))),
-        Ok(_) | Err(Error::NoSuchName(_) | Error::Pattern { .. }) => Ok(None),
+        Ok(_) | Err(Error::NoSuchName(_) | Error::Unnamed(_) | Error::Pattern { .. }) => Ok(None),
         Err(error) => Err(error),
     }
 }

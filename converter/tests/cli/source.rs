@@ -170,3 +170,12 @@ fn native_cost_goes_to_the_line_of_each_inline_frame_and_recursion_counts_once()
     assert!(text.stderr.contains("also fits liborders.so!shop::charge and 1 more"), "{text:?}");
     assert!(desk.run("source in.trace.zip nothing").failure(1).contains("no frame matches 'nothing'"));
 }
+
+#[test]
+fn a_name_without_an_address_and_an_address_without_a_name_are_explained() {
+    let desk = Desk::new();
+    std::fs::write(desk.path("in.folded"), "?!?;[stub];libcoreclr.so!?;app!Run 3\n").unwrap();
+    assert!(desk.run("source in.folded Run").success().stderr.contains("has names, but no addresses"));
+    let said = desk.run("source in.folded libcoreclr.so!?").failure(1);
+    assert!(said.contains("libcoreclr.so!? is code without a name"), "{said}");
+}

@@ -25,6 +25,10 @@ pub enum Error {
     NoSuchProcess { wanted: String, available: Vec<String> },
     #[error("no frame matches '{0}'; the by-name report lists the names, as they are after grouping")]
     NoSuchName(String),
+    #[error(
+        "{0} is code without a name, and so has no source; `converter info --modules` says why its symbols are missing"
+    )]
+    Unnamed(String),
     #[error("the time range from {from} ms to {to} ms ends before it starts")]
     BackwardRange { from: f64, to: f64 },
     #[error("the capture's format holds no times, so a time range cannot be selected")]

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use perfbridge_trace::{
-    FrameId, ModuleId, Naming, NamingOptions, Sample, SourceLine, StackId, Table, Trace, Unit, ViewKind,
+    Frame, FrameId, ModuleId, Naming, NamingOptions, Sample, SourceLine, StackId, Table, Trace, Unit,
+    ViewKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,6 +37,8 @@ pub struct MethodLines {
     pub others: Vec<String>,
     /// The modules that have its code.
     pub modules: Vec<ModuleId>,
+    /// Whether any of its frames is an address, and not just a name that another tool gave.
+    pub has_addresses: bool,
     /// What the weights count.
     pub unit: Unit,
     /// The weight of all selected samples.
@@ -85,10 +88,15 @@ impl MethodLines {
         let mut modules: Vec<_> = own_sites.filter_map(|site| site.module).collect();
         modules.sort_unstable();
         modules.dedup();
+        let has_addresses = sites.iter().any(|(frame, sites)| {
+            matches!(trace.frames[frame], Frame::Address { .. } | Frame::Jit { .. })
+                && sites.iter().any(|site| site.method == method)
+        });
         Ok(Self {
             method: names[method].clone(),
             others: methods[1..].iter().map(|&(other, _)| names[other].clone()).collect(),
             modules,
+            has_addresses,
             unit: view.unit,
             total: samples.iter().fold(0, |total, sample| total.saturating_add(sample.weight)),
             cost,
@@ -174,7 +182,14 @@ fn sites(trace: &Trace, wanted: &str, calls: &[Call]) -> Result<(Vec<String>, Si
     demote_starters(&mut names);
     let best = names.iter().map(|&(_, fit)| fit).max();
     if best.is_none() {
-        pattern?;
+        let mut pattern = pattern?;
+        let namings = calls.iter().flat_map(|call| trace.namings(call.frame));
+        let mut unnamed = namings
+            .filter(|naming| matches!(naming, Naming::Unknown { .. }))
+            .map(|naming| naming.to_string());
+        if let Some(name) = unnamed.find(|name| pattern.matches(name)) {
+            return Err(Error::Unnamed(name));
+        }
     }
     sites.rows_mut().iter_mut().for_each(|sites| sites.retain(|site| Some(names[site.method].1) == best));
     Ok((names.into_iter().map(|(name, _)| name).collect(), sites))
