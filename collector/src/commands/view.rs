@@ -1,11 +1,12 @@
 //! `collector view`.
 
 use std::fs::File;
-use std::io::BufReader;
-use std::path::PathBuf;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use perfbridge_analysis::Report;
+use perfbridge_trace::Trace;
 
 use crate::console::{self, LayoutArgs, SelectionArgs};
 use crate::output;
@@ -30,10 +31,26 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<()> {
     let by_name = output::archive_path(&args.file);
     let path = if !args.file.exists() && by_name.exists() { by_name } else { args.file.clone() };
-    let cannot_read = || format!("cannot read {}", path.display());
-    let file = File::open(&path).with_context(cannot_read)?;
-    let trace = perfbridge_archive::read(BufReader::new(file)).with_context(cannot_read)?;
+    let trace = read_archive(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let options = args.layout.options(&args.selection);
     let report = Report::new(&trace, &options).with_context(|| path.display().to_string())?;
     console::print_report(&report, options.format)
+}
+
+fn read_archive(path: &Path) -> Result<Trace> {
+    let mut file = BufReader::new(File::open(path)?);
+    if file.fill_buf()?.first_chunk().is_some_and(|start| start != b"PK") {
+        bail!("it is not a .trace.zip; `converter report` reads perf.data and other tools' captures");
+    }
+    Ok(perfbridge_archive::read(file)?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn another_format_is_sent_to_the_converter() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "PERFILE2").unwrap();
+        assert!(super::read_archive(file.path()).unwrap_err().to_string().contains("converter report"));
+    }
 }
