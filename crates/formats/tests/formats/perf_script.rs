@@ -62,6 +62,37 @@ fn jit_code_that_perf_cannot_name_is_explained() {
 }
 
 #[test]
+fn flat_text_needs_no_time_or_event() {
+    for (owner, module, prefix) in
+        [("", " (/m)", "m!"), ("              dd ", "", ""), ("              dd    12 ", " (/m)", "m!")]
+    {
+        let frames = ["ffffffff816d92c0 zap", "    559a797c717e a", "    559a797c718e a"];
+        let trace = read(frames.map(|frame| format!("{owner} {frame}{module}\n")).concat());
+        assert_eq!(
+            stacks(&trace),
+            weights([(format!("{prefix}zap"), 1.0), (format!("{prefix}a"), 2.0)]),
+            "{owner}"
+        );
+        assert_eq!(trace.processes.rows()[0].name, owner.split_whitespace().next().unwrap_or_default());
+    }
+    assert_eq!(stacks(&read(format!("main{:20}\n", 12))), weights([("main", 12.0)]));
+}
+
+#[test]
+fn an_instruction_is_no_part_of_a_name() {
+    for fields in [" insn: c1 e9 0c", " ilen: 3 insn: c1 e9 0c", " ilen: 3"] {
+        for frame in ["      559a797c717e a+0x15 (/m)", "\n\t10 a+0x15 (/m)\n"] {
+            let trace = read(format!("n 1/1 1.000000: cpu-clock: {frame}{fields}\n").repeat(2));
+            assert_eq!(
+                (stacks(&trace), notes(&trace)),
+                (weights([("m!a", 2.0)]), String::new()),
+                "{frame}{fields}"
+            );
+        }
+    }
+}
+
+#[test]
 fn any_process_name_is_kept() {
     for name in ["a b  c", "12 34", "x/1 [002]", ":42", "-bash", "#1", "kworker/u4:2", "t 1.5: x", "計算"] {
         let trace = read(format!("{name} 7/7 [000] 1.000000: 1000000 cpu-clock: \n\t10 f (/m)\n\n"));

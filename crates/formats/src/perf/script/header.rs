@@ -8,6 +8,8 @@ use crate::read::text;
 const LINES_SOUGHT: usize = 200;
 /// A period is right-aligned in ten columns after a space. No thread id is padded so far.
 const PERIOD_WIDTH: usize = 11;
+/// An address is right-aligned in sixteen columns after a space.
+const ADDRESS_WIDTH: usize = 17;
 
 /// What tells a header from any other text, with the fields that `perf script -F` was given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ pub(super) enum Layout {
     Named,
     /// Neither: whatever comes before a frame.
     Plain,
+    /// Neither, and no call chains: each line is an event that ends in its frame.
+    Flat,
     /// There are no headers, and empty lines divide the stacks.
     FramesOnly,
 }
@@ -48,7 +52,14 @@ impl Layout {
                 Header::parse(line, Self::Named)
                     .is_some_and(|header| header.frame().is_some_and(<[u8]>::is_ascii))
             };
-            return lines.iter().any(is_flat_event).then_some(Self::Named);
+            if lines.iter().any(is_flat_event) {
+                return Some(Self::Named);
+            }
+            // The weight of a folded stack may be padded like an address, but no symbol follows it.
+            let has_symbol =
+                |header: Header<'_>| !header.comm.contains(&b';') && !first_word(header.details).1.is_empty();
+            let flat = lines.iter().filter(|line| Header::parse(line, Self::Flat).is_some_and(has_symbol));
+            return (flat.count() * 2 > lines.len()).then_some(Self::Flat);
         };
         // A header is the line before a frame. The first frames may have none, if the text lost its start.
         let mut headers = lines[first_frame.saturating_sub(1)..]
@@ -77,12 +88,27 @@ pub(super) struct Header<'a> {
 
 impl<'a> Header<'a> {
     pub(super) fn parse(line: &'a [u8], layout: Layout) -> Option<Self> {
-        let line = line.trim_ascii_end();
+        let line = without_instruction(line);
         match layout {
             Layout::Timed => Self::around(line, |word| nanoseconds(word).is_some(), Self::timed),
             Layout::Named => Self::around(line, |word| word.len() > 1, Self::named),
             Layout::Plain => Some(Self::default().with_period(line)),
+            Layout::Flat => Self::flat(line),
             Layout::FramesOnly => None,
+        }
+    }
+
+    fn flat(line: &'a [u8]) -> Option<Self> {
+        let mut details = line;
+        loop {
+            let (word, after) = first_word(details);
+            if is_address(word) && details.len() - after.len() >= ADDRESS_WIDTH && word.len() < ADDRESS_WIDTH
+            {
+                return Some(
+                    Self { details, ..Self::default() }.with_period(&line[..line.len() - details.len()]),
+                );
+            }
+            details = (!word.is_empty()).then_some(after)?;
         }
     }
 
@@ -155,20 +181,39 @@ impl<'a> Header<'a> {
 
     /// The event's own frame, which ends the line if there is no call chain.
     pub(super) fn frame(&self) -> Option<&'a [u8]> {
-        let is_address = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_hexdigit);
         let mut rest = self.details;
         loop {
             let (word, after) = first_word(rest);
             // After a tracepoint's own text, only the padding or the length tells an address from a number.
             let is_first = rest.len() == self.details.len() && !first_word(after).0.is_empty();
-            if is_address(word) && (rest.len() - after.len() > 16 || (is_first && after.ends_with(b")"))) {
+            if is_address(word)
+                && (rest.len() - after.len() >= ADDRESS_WIDTH || (is_first && after.ends_with(b")")))
+            {
                 // With the `addr` field, the data's address comes first.
                 let (next, beyond) = first_word(after);
-                return Some(if is_address(next) && after.len() - beyond.len() > 16 { after } else { rest });
+                return Some(if is_address(next) && after.len() - beyond.len() >= ADDRESS_WIDTH {
+                    after
+                } else {
+                    rest
+                });
             }
             rest = (!word.is_empty()).then_some(after)?;
         }
     }
+}
+
+fn is_address(word: &[u8]) -> bool {
+    !word.is_empty() && word.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// `line` without the fields `ilen: 3` and `insn: c1 e9 0c`, or the space that ends it.
+pub(super) fn without_instruction(line: &[u8]) -> &[u8] {
+    let mut line = line.trim_ascii_end();
+    for label in [b" insn:", b" ilen:"] {
+        let values = line.iter().rev().take_while(|&&byte| byte == b' ' || byte.is_ascii_hexdigit()).count();
+        line = line[..line.len() - values].strip_suffix(label).unwrap_or(line);
+    }
+    line.trim_ascii_end()
 }
 
 /// Whether it is no sample, but a line that `--show-mmap-events` and its kin add.

@@ -4,7 +4,7 @@ use memchr::{memchr, memmem};
 use perfbridge_trace::{Id, Interner, TextId};
 
 use super::frame_line::{FrameLine, Function};
-use super::header::{Header, Layout, first_word, integer, is_side_record};
+use super::header::{Header, Layout, first_word, integer, is_side_record, without_instruction};
 use super::known_lines::{KnownLines, LineId};
 use super::scheduling;
 use super::warnings;
@@ -145,7 +145,7 @@ impl Scanner {
         if let Some(header) = header.and_then(|line| Header::parse(line, self.layout)).filter(is_bare_header)
         {
             self.event(&header, out);
-        } else if text[..length].trim_ascii().is_empty() {
+        } else if without_instruction(&text[..length]).is_empty() {
             out.add(ItemKind::Blank);
         } else if let Some(rest) = self.allowance.checked_sub(length)
             && let Some((removed, lines)) = warnings::remove(text, length)
@@ -170,6 +170,7 @@ impl Scanner {
         match self.layout {
             Layout::Timed | Layout::Named => !line.starts_with(b"\t"),
             Layout::Plain => !line.starts_with(b"\t") && !line.starts_with(b"  ") && !line.starts_with(b"#"),
+            Layout::Flat => !line.starts_with(b"\t") && !line.starts_with(b"#"),
             Layout::FramesOnly => false,
         }
     }
