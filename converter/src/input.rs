@@ -11,6 +11,7 @@ use perfbridge_etl::Capture;
 use perfbridge_symbolizer::{Detail, LocalFiles, ModuleFinder};
 use perfbridge_trace::Trace;
 
+use crate::progress::Followed;
 use crate::symbols::SymbolArgs;
 use crate::{console, progress};
 
@@ -128,7 +129,9 @@ fn read_file(path: &Path, etl: EtlReader<'_>, finder: &dyn ModuleFinder) -> Resu
     let progress = progress::bytes(&format!("Reading {}", path.display()), size);
     let etl = |capture: Capture<'_>| etl(capture, &progress);
     Ok(match size {
-        Some(_) => perfbridge_formats::read_with(path, progress.wrap_read(file), &etl, finder)?,
+        Some(_) => {
+            perfbridge_formats::read_with(path, Followed { file, bar: progress.clone() }, &etl, finder)?
+        }
         // A named pipe, or a shell's `<(…)`.
         None => perfbridge_formats::read_stream_with(
             &path.to_string_lossy(),
