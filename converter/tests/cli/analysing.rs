@@ -96,9 +96,13 @@ fn formats_that_sum_their_samples_still_count_each() {
     assert_eq!([&change["baseline"]["samples"], &change["summary"]["samples"]], [200, 600]);
     assert_eq!(change["total_within_error"], false);
 
-    for (name, flags) in
-        [("a.pb.gz", "--fold="), ("a.trace.zip", "--fold="), ("b.trace.zip", "--group=modules")]
-    {
+    for (name, flags) in [
+        ("a.pb.gz", "--fold="),
+        ("a.perfView.xml", "--fold="),
+        ("a.speedscope.json", "--fold="),
+        ("a.trace.zip", "--fold="),
+        ("b.trace.zip", "--group=modules"),
+    ] {
         let merged = folder.path().join(name);
         converter!["convert", few, many, "-o", merged, flags].success();
         assert_eq!(samples(&merged), 800, "{name}");

@@ -65,7 +65,7 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
     if rows.len() > 1 && with_two_numbers == rows.len() {
         notes.push(TWO_NUMBERS.to_owned());
     }
-    listing.add_view(None, import::unit_for(&rows, Unit::Samples), &rows)?;
+    listing.add_view(None, import::unit_for(&rows, Unit::Samples), None, &rows)?;
     let mut trace = listing.into_trace("folded stacks")?;
     notes.iter().for_each(|text| note(&mut trace, text));
     Ok(trace)

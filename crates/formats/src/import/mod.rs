@@ -4,8 +4,8 @@ mod frames;
 mod roots;
 
 use perfbridge_trace::{
-    Capture, CaptureId, FrameId, Interner, NameId, NamedStacks, Sample, StackId, Stacks, Table, ThreadId,
-    Trace, Unit, View, ViewKind,
+    Capture, CaptureId, FrameId, Interner, NameId, NamedStacks, Sample, StackId, Stacks, Summed, Table,
+    ThreadId, Trace, Unit, View, ViewKind,
 };
 
 pub(crate) use self::frames::Frames;
@@ -57,6 +57,7 @@ impl Listing {
         &mut self,
         kind: Option<ViewKind>,
         unit: Unit,
+        summed: Option<Summed>,
         rows: &[Measured],
     ) -> Result<(), Error> {
         let earliest = rows.iter().map(|row| row.milliseconds).fold(0.0, f64::min);
@@ -71,7 +72,7 @@ impl Listing {
         let mut samples: Vec<_> = rows.iter().enumerate().map(sample).collect::<Result<_, _>>()?;
         samples.sort_by_key(|sample| sample.time);
         let kind = kind.unwrap_or_else(|| self.kind_of(&samples));
-        self.views.push(View::new(kind, unit, samples));
+        self.views.push(View { summed, ..View::new(kind, unit, samples) });
         Ok(())
     }
 

@@ -49,7 +49,7 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
             stack,
         });
     }
-    listing.add_view(None, unit_of(&rows), &rows)?;
+    listing.add_view(None, unit_of(&rows), None, &rows)?;
     let mut trace = listing.into_trace("PerfView JSON")?;
     if cut_short {
         note(&mut trace, CUT_SHORT);

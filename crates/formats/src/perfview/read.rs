@@ -4,7 +4,7 @@ use std::io::{BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
-use perfbridge_trace::{StackId, Trace, Unit, ViewKind};
+use perfbridge_trace::{StackId, Summed, Trace, Unit, ViewKind};
 use quick_xml::Reader;
 use quick_xml::errors::Error as XmlError;
 use quick_xml::events::{BytesStart, Event};
@@ -103,6 +103,7 @@ struct Document {
     rows: Vec<Row>,
     kind: Option<ViewKind>,
     unit: Option<Unit>,
+    summed: Option<Summed>,
     /// In nanoseconds.
     times: Option<Range<u64>>,
     open: Open,
@@ -173,6 +174,9 @@ impl Document {
                 let [from, to] =
                     numbers(element, [("From", 0.0), ("To", 0.0)])?.map(|time| (time * 1e6).round() as u64);
                 self.times = (from < to).then_some(from..to);
+                let [samples, weight] =
+                    numbers(element, [("SummedSamples", 0.0), ("SummedWeight", 0.0)])?.map(|sum| sum as u64);
+                self.summed = (samples > 0).then_some(Summed { samples, weight });
                 Open::Other
             }
             name if is(name, "ScalingPolicy") => Open::ScalingPolicy,
@@ -214,7 +218,7 @@ impl Document {
             };
             rows.push(Measured { stack, ..measured });
         }
-        self.listing.add_view(self.kind, self.unit.unwrap_or_else(|| unit_of(&rows)), &rows)?;
+        self.listing.add_view(self.kind, self.unit.unwrap_or_else(|| unit_of(&rows)), self.summed, &rows)?;
         let mut trace = self.listing.into_trace("PerfView XML")?;
         if let Some(times) = self.times {
             // A file that is cut short ends with its last sample.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfbridge_trace::{StackId, Unit};
+use perfbridge_trace::{StackId, Summed, Unit};
 
 use super::window;
 use crate::Profile;
@@ -10,7 +10,7 @@ use crate::write::totals::Used;
 use crate::write::xml::escaped;
 use crate::write::{Out, number};
 
-/// `View`, `Unit`, `From` and `To` are our own attributes, which PerfView ignores.
+/// The attributes of `StackSource` are our own, which PerfView ignores.
 pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>) -> io::Result<()> {
     let named = profile.stacks;
     let used = Used::new(named);
@@ -19,6 +19,9 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>
     if let Some(times) = &named.times {
         attribute(out, "\" From=\"", number::signed(times.start), Unit::Nanoseconds.scale())?;
         attribute(out, "\" To=\"", number::signed(times.end), Unit::Nanoseconds.scale())?;
+    }
+    if let Some(Summed { samples, weight }) = profile.summed() {
+        write!(out, "\" SummedSamples=\"{samples}\" SummedWeight=\"{weight}")?;
     }
     writeln!(out, "\">")?;
 

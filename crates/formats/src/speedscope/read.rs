@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use perfbridge_trace::{NameId, StackId, Trace, Unit, ViewKind};
+use perfbridge_trace::{NameId, StackId, Summed, Trace, Unit, ViewKind};
 use serde::Deserialize;
 
 use super::EXPORTER;
@@ -18,6 +18,7 @@ struct Document {
     exporter: Option<String>,
     view: Option<ViewKind>,
     metric: Option<String>,
+    summed: Option<Summed>,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +91,12 @@ pub(crate) fn read(input: impl Read) -> Result<Trace, Error> {
         whole => (document.metric.as_deref().and_then(import::unit_labelled))
             .unwrap_or_else(|| import::unit_for(&rows, whole.unwrap_or(Unit::Samples))),
     };
-    listing.add_view(document.view.or((unit == Unit::Bytes).then_some(ViewKind::Alloc)), unit, &rows)?;
+    listing.add_view(
+        document.view.or((unit == Unit::Bytes).then_some(ViewKind::Alloc)),
+        unit,
+        document.summed,
+        &rows,
+    )?;
     let mut trace = listing.into_trace("speedscope")?;
     if cut_short {
         note(&mut trace, CUT_SHORT);

@@ -11,7 +11,7 @@ use crate::write::timeline::{self, Track};
 use crate::write::totals::Used;
 use crate::write::{Out, number};
 
-/// `view` and `metric` are our own keys, which speedscope ignores.
+/// `view`, `metric` and `summed` are our own keys, which speedscope ignores.
 pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>) -> io::Result<()> {
     let named = profile.stacks;
     let (used, tracks) = (Used::new(named), timeline::tracks(profile));
@@ -20,11 +20,12 @@ pub(crate) fn write(out: &mut Out<'_>, profile: Profile<'_>, _: &mut Vec<String>
     write!(
         out,
         "{{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\"exporter\":\"{EXPORTER}@{}\",\
-         \"name\":{},\"view\":{},\"metric\":\"{}\",\"activeProfileIndex\":{},\n\"shared\":{},\n\"profiles\":[",
+         \"name\":{},\"view\":{},\"metric\":\"{}\",\"summed\":{},\"activeProfileIndex\":{},\n\"shared\":{},\n\"profiles\":[",
         env!("CARGO_PKG_VERSION"),
         json!(profile.name),
         json!(named.kind),
         named.unit.label(),
+        json!(profile.summed()),
         busiest.unwrap_or(0),
         json!({ "frames": frames }),
     )?;

@@ -12,7 +12,7 @@ pub(crate) mod xml;
 use std::io::{self, BufWriter, Write};
 
 use perfbridge_archive::Zip;
-use perfbridge_trace::{NamedStacks, Trace};
+use perfbridge_trace::{NamedStacks, Summed, Trace};
 
 pub use self::format::Format;
 use crate::import::Listing;
@@ -27,6 +27,12 @@ pub struct Profile<'a> {
     pub trace: &'a Trace,
     /// The stacks, shaped or not. Weights may be negative.
     pub stacks: &'a NamedStacks,
+}
+
+impl Profile<'_> {
+    pub(crate) fn summed(&self) -> Option<Summed> {
+        self.trace.view(&self.stacks.kind)?.summed
+    }
 }
 
 /// Every writer's destination, so that their many small writes are cheap.
@@ -91,7 +97,7 @@ fn archive(out: impl Write, profile: Profile<'_>) -> Result<Vec<String>, Error> 
     let original = profile.trace.view(&profile.stacks.kind);
     for view in &mut trace.views {
         view.period = original.and_then(|view| view.period);
-        view.summed = original.and_then(|view| view.summed);
+        view.summed = profile.summed();
     }
     let mut notices = perfbridge_archive::write(out, profile.name, &trace)?;
     notices.push(format!(
