@@ -61,7 +61,16 @@ fn a_framework_method_is_one_row_for_windows_and_linux() {
         let (rows, ended) =
             diff(&require!(fixture(&format!("etl/{windows}.etl.zip"))), &linux.archive(), &[]);
         ended.expect_success();
-        assert!(rows.iter().all(|row| !row["name"].as_str().unwrap().starts_with("mscorlib!")));
+        // A method keeps its Windows name only if Linux lacks it.
+        for row in &rows {
+            if let Some(method) = row["name"].as_str().unwrap().strip_prefix("mscorlib!") {
+                let twin = format!("System.Private.CoreLib!{method}");
+                assert!(
+                    row["input_inclusive"] == 0.0 && rows.iter().all(|other| other["name"] != twin),
+                    "{row}"
+                );
+            }
+        }
         for method in methods {
             let name = format!("System.Private.CoreLib!{method}");
             let row =
