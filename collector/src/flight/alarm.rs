@@ -9,6 +9,9 @@ use crate::console;
 use crate::counters::{Measure, Reading};
 use crate::spool::{Entry, Journal};
 
+/// A reading by then covers the capture's first second, in which a runtime recompiles the code that answered us.
+const FIRST_SECOND: u64 = 1_500_000_000;
+
 #[derive(Default)]
 pub(crate) struct Alarm {
     triggers: Vec<Trigger>,
@@ -36,7 +39,7 @@ impl Alarm {
         let is_other = |reading: &&Reading| trace.processes[reading.process].pid != Some(std::process::id());
         for Reading { process, time, values } in readings.iter().filter(is_other) {
             let sightings = values.iter().filter_map(|&(measure, value)| match measure {
-                Measure::Cpu => Some(Sighting::Cpu(value)),
+                Measure::Cpu => (*time > FIRST_SECOND).then_some(Sighting::Cpu(value)),
                 Measure::ResidentMemory => Some(Sighting::Resident(Size(value as u64))),
                 _ => None,
             });

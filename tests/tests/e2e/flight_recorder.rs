@@ -40,7 +40,7 @@ impl Watched {
 
     fn wait_until_deleted(&self, file: &str) {
         wait_until(&format!("{file} is deleted"), || !self.spool().join(file).exists());
-        assert!(self.spool().exists(), "the capture ended too early");
+        assert!(self.spool().exists(), "the capture ended too early:\n{}", self.collecting.stderr());
     }
 }
 
