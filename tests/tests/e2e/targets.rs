@@ -134,6 +134,14 @@ fn the_archive_can_go_to_standard_output_and_be_viewed() {
         .unwrap();
     assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("ready\n"));
     std::fs::write(folder.path().join("piped.trace.zip"), output.stdout).unwrap();
+    // The converter reads larger debug files than the collector does, and may find more inlined frames.
+    run(perfbridge_tests::converter(folder.path()).args([
+        "convert",
+        "piped.trace.zip",
+        "-o",
+        "piped.trace.zip",
+    ]))
+    .expect_success();
 
     let viewed = run(collector(folder.path()).args(["view", "piped.trace.zip"])).expect_success().stdout;
     let reported = run(perfbridge_tests::converter(folder.path()).args(["report", "piped.trace.zip"]))
