@@ -52,6 +52,8 @@ static class Generated
     public static Action ManyMethods()
     {
         Func<int, ulong>[] methods = Enumerable.Range(0, 100_000).Select(index => Compile($"Method{index}")).ToArray();
+        // .NET 10 compiles each at its first call.
+        foreach (Func<int, ulong> method in methods) method(1);
         return () =>
         {
             for (int i = 0; i < 1000; i++) Shares.Sink += methods[serial++ % methods.Length](2000);

@@ -23,8 +23,8 @@ const REPLY_PATIENCE: Duration = Duration::from_secs(15);
 const RUNDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Shares of the memory for buffers. These two are emptied as they fill, so a rundown gets the most.
-const CODE_EIGHTHS: u64 = 1;
-const EVENTS_EIGHTHS: u64 = 3;
+const CODE_EIGHTHS: u64 = 2;
+const EVENTS_EIGHTHS: u64 = 2;
 
 /// No relay that works takes longer to stop.
 pub(super) const LONGEST_STOP: Duration = Duration::from_secs(75);

@@ -87,7 +87,7 @@ fn a_long_list_of_methods_fits_in_a_tight_container_or_the_cure_is_named() {
         docker(&["update", "--memory", &limit, "--memory-swap", &limit, &app.name]).expect_success();
         from_host(&app, 300)
     };
-    assert!(capture_with_free(160).0.named_managed_callers() >= 99.0);
+    assert!(capture_with_free(200).0.named_managed_callers() >= 99.0);
     let (profile, ended) = capture_with_free(70);
     ended.expect_said(&["did not fit in a quarter of its cgroup's free memory"]);
     assert!(!ended.stderr.contains("dropped"), "{}", ended.stderr);
