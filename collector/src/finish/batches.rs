@@ -11,8 +11,8 @@ use super::dynamic::DynamicCode;
 use super::summary::Tally;
 use crate::spool::{self, Restored, Spool};
 
-/// A batch ends at this many samples or stack nodes, which take about 5 MB.
-const BATCH_SIZE: usize = 100_000;
+/// A batch ends at this many samples or stack nodes, which take about 3 MB to hold and write.
+const BATCH_SIZE: usize = 30_000;
 
 /// Holds the open batch in the trace's own stacks and views.
 pub(super) struct Batches {

@@ -6,12 +6,17 @@ mod twins;
 
 use std::ops::Range;
 
-use perfbridge_trace::{CodeId, Frame, FrameId, IlMapEntry, JitCode, Module, TextId, Texts, Tier, Trace};
+use perfbridge_trace::{
+    CodeId, Frame, FrameId, Id, IlMapEntry, Interner, JitCode, Module, Table, TextId, Texts, Tier, Trace,
+};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::assemblies::Assemblies;
 use self::tenure::{Seen, Tenures};
 use crate::{ClrEvent, Method};
+
+/// Past this many, the answers that are remembered start afresh. They take 1 MB.
+const MAX_ANSWERS: usize = 28_000;
 
 /// One process's methods, by address and time.
 ///
@@ -23,13 +28,27 @@ pub struct ManagedCode {
     wanted: Option<Vec<u64>>,
     has_methods: bool,
     names: Texts,
-    bodies: FxHashMap<Body, Details>,
-    tenures: Tenures<Body>,
+    bodies: Interner<BodyId, Body>,
+    details: Table<BodyId, Details>,
+    tenures: Tenures<BodyId>,
     assemblies: Assemblies,
     /// An IL map and its body are paired by being neighbors on one thread, since old runtimes give no other link.
     pairings: FxHashMap<u64, Pairing>,
     /// The latest answer for each address, and the times for which it holds.
     answers: FxHashMap<u64, (Option<FrameId>, Range<u64>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct BodyId(u32);
+
+impl Id for BodyId {
+    fn from_index(index: usize) -> Self {
+        Self(index.try_into().unwrap_or(u32::MAX))
+    }
+
+    fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 /// What the load, the unload and the rundowns of one body have in common.
@@ -52,7 +71,7 @@ struct Details {
 /// A long map comes as several events.
 #[derive(Debug)]
 enum Pairing {
-    AwaitsMap { body: Body, is_first_part: bool },
+    AwaitsMap { body: BodyId, is_first_part: bool },
     AwaitsBody { method: u64, map: Vec<IlMapEntry> },
 }
 
@@ -75,9 +94,9 @@ impl ManagedCode {
             ClrEvent::MethodRundown(method) => self.record(time, thread, Seen::Present, method),
             ClrEvent::IlMap(part) => {
                 if let Some(Pairing::AwaitsMap { body, is_first_part }) = self.pairings.get_mut(&thread)
-                    && body.method == part.method
-                    && let Some(details) = self.bodies.get_mut(body)
+                    && self.bodies[*body].method == part.method
                 {
+                    let details = &mut self.details[*body];
                     if std::mem::take(is_first_part) {
                         details.il_map.clear();
                     }
@@ -120,13 +139,17 @@ impl ManagedCode {
             return;
         }
         let name = self.names.intern(method.name.to_string().into());
-        let body = Body { start: method.start, method: method.id, module: method.module, name };
+        let body =
+            self.bodies.intern(Body { start: method.start, method: method.id, module: method.module, name });
+        if self.details.get(body).is_none() {
+            self.details.push(Details::default());
+        }
         self.tenures.record(time, seen, method.start, method.size, body);
         if !self.answers.is_empty() {
             self.answers = FxHashMap::default();
         }
 
-        let details = self.bodies.entry(body).or_default();
+        let details = &mut self.details[body];
         details.token = method.token();
         // A rundown gives the tier that the method was meant to have; the load gives the one that it got.
         if seen == Seen::Arriving || details.tier.is_none() {
@@ -136,8 +159,8 @@ impl ManagedCode {
             (Seen::Arriving, _) => {
                 self.pairings.insert(thread, Pairing::AwaitsMap { body, is_first_part: true });
             }
-            (Seen::Present, Some(Pairing::AwaitsBody { method, map }))
-                if method == body.method && details.il_map.is_empty() =>
+            (Seen::Present, Some(Pairing::AwaitsBody { method: mapped, map }))
+                if mapped == method.id && details.il_map.is_empty() =>
             {
                 details.il_map = map;
             }
@@ -155,16 +178,20 @@ impl ManagedCode {
     fn resolve(&mut self, trace: &mut Trace, address: u64, time: u64) -> Option<FrameId> {
         let (owner, valid) = self.tenures.owner(address, time);
         let frame = owner.and_then(|body| {
-            let code = self.intern(trace, body, time)?;
-            Some(trace.frames.intern(Frame::Jit { code, offset: (address - body.start).try_into().ok()? }))
+            let offset = (address - self.bodies[body].start).try_into().ok()?;
+            let code = self.intern(trace, body, time);
+            Some(trace.frames.intern(Frame::Jit { code, offset }))
         });
+        if self.answers.len() >= MAX_ANSWERS {
+            self.answers.clear();
+        }
         self.answers.insert(address, (frame, valid));
         frame
     }
 
-    fn intern(&mut self, trace: &mut Trace, body: Body, time: u64) -> Option<CodeId> {
-        let details = self.bodies.get_mut(&body)?;
-        Some(*details.in_trace.get_or_insert_with(|| {
+    fn intern(&mut self, trace: &mut Trace, id: BodyId, time: u64) -> CodeId {
+        let (body, details) = (self.bodies[id], &mut self.details[id]);
+        *details.in_trace.get_or_insert_with(|| {
             let assembly = self.assemblies.get(body.module, time);
             let is_ngen = details.tier == Some(Tier::ReadyToRun)
                 && assembly.is_some_and(|assembly| assembly.native_path.to_lowercase().contains(".ni."));
@@ -178,6 +205,6 @@ impl ManagedCode {
                 il_map,
             };
             trace.code.push(code)
-        }))
+        })
     }
 }
