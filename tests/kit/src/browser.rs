@@ -89,6 +89,11 @@ impl Browser {
         }
     }
 
+    /// Starts to load the page again.
+    pub fn reload(&mut self) {
+        self.call("Page.reload", json!({}));
+    }
+
     /// The value of a JavaScript expression, or of the promise that it gives.
     #[track_caller]
     pub fn evaluate(&mut self, expression: &str) -> Value {
@@ -102,10 +107,17 @@ impl Browser {
     #[track_caller]
     pub fn wait_for(&mut self, condition: &str) {
         let deadline = Instant::now() + PATIENCE;
-        while self.evaluate(&format!("Boolean({condition})")) != true {
+        loop {
+            // A page that is being replaced answers with an error.
+            let reply =
+                self.send("Runtime.evaluate", json!({ "expression": format!("Boolean({condition})") }));
+            if reply["result"]["result"]["value"] == true {
+                return;
+            }
+            let has_fault = !reply["result"]["exceptionDetails"].is_null() || !self.faults.is_empty();
             assert!(
-                Instant::now() < deadline && self.faults.is_empty(),
-                "never true: {condition} {:?}",
+                Instant::now() < deadline && !has_fault,
+                "never true: {condition} {reply} {:?}",
                 self.faults
             );
             std::thread::sleep(Duration::from_millis(20));
@@ -186,6 +198,12 @@ impl Browser {
 
     #[track_caller]
     fn call(&mut self, method: &str, parameters: Value) -> Value {
+        let reply = self.send(method, parameters);
+        assert!(reply["error"].is_null(), "{method}: {}", reply["error"]);
+        reply["result"].clone()
+    }
+
+    fn send(&mut self, method: &str, parameters: Value) -> Value {
         self.calls += 1;
         let mut call = json!({ "id": self.calls, "method": method, "params": parameters });
         if let Some(session) = &self.session {
@@ -195,8 +213,7 @@ impl Browser {
         loop {
             let message = self.messages.recv_timeout(PATIENCE).expect("the browser does not answer");
             if message["id"] == self.calls {
-                assert!(message["error"].is_null(), "{method}: {}", message["error"]);
-                return message["result"].clone();
+                return message;
             }
             if message["method"] == "Runtime.exceptionThrown"
                 || message["params"]["entry"]["source"] == "security"

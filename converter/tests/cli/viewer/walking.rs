@@ -63,7 +63,8 @@ fn from_the_hottest_method_to_its_caller_a_regroup_a_range_and_back() {
     page.expect_rows("By name", &in_range);
 
     // The URL alone restores all of it.
-    page.browser.evaluate("document.body.ariaBusy = 'true'; location.reload()");
+    page.browser.evaluate("document.body.ariaBusy = 'true'");
+    page.browser.reload();
     page.settle();
     page.expect_rows("By name", &in_range);
 
