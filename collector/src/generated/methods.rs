@@ -24,7 +24,7 @@ impl Methods {
         let add = |entry: Entry| {
             let name = parse_name(&entry.name);
             if name.is_managed && !name.is_stub {
-                replay.add_method(process, entry.start..entry.start.saturating_add(entry.size));
+                replay.add_method(process, entry.start..entry.start.saturating_add(entry.size), name.tier);
             }
         };
         // What cannot be read here leaves its frames to the frame pointer.

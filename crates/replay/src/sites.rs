@@ -23,13 +23,20 @@ pub(crate) struct SiteFrame {
     pub(crate) is_provisional: bool,
 }
 
+/// A method that a runtime reported.
+#[derive(Clone, Copy, Debug)]
+struct Body {
+    size: u32,
+    is_precompiled: bool,
+}
+
 /// One process's code.
 #[derive(Default)]
 pub(crate) struct AddressSpace {
     /// Shared with forked children until one side maps something.
     mappings: Arc<Mappings>,
-    /// The end of each JIT-compiled method, by its start.
-    methods: BTreeMap<u64, u64>,
+    /// By their starts.
+    methods: BTreeMap<u64, Body>,
     /// Once a runtime has listed its methods, JIT memory outside them is glue.
     awaited: Option<Awaited>,
     pub(crate) has_unexplained_code: bool,
@@ -72,12 +79,14 @@ impl AddressSpace {
         }
     }
 
-    pub(crate) fn add_method(&mut self, range: Range<u64>) {
-        let overlapping = self.methods.range(..range.end).rev().take_while(|&(_, &end)| end > range.start);
+    pub(crate) fn add_method(&mut self, range: Range<u64>, is_precompiled: bool) {
+        let Ok(size) = u32::try_from(range.end - range.start) else { return };
+        let earlier = self.methods.range(..range.end).rev();
+        let overlapping = earlier.take_while(|&(start, body)| start + u64::from(body.size) > range.start);
         for start in overlapping.map(|(&start, _)| start).collect::<Vec<_>>() {
             self.methods.remove(&start);
         }
-        self.methods.insert(range.start, range.end);
+        self.methods.insert(range.start, Body { size, is_precompiled });
         self.sites.remove(&CodeAddress::Return(range.start));
         self.forget_generated_sites(range);
     }
@@ -105,9 +114,9 @@ impl AddressSpace {
         self.call_bytes.clear();
     }
 
-    fn method_at(&self, address: u64) -> Option<Range<u64>> {
-        let (&start, &end) = self.methods.range(..=address).next_back()?;
-        (address < end).then_some(start..end)
+    fn method_at(&self, address: u64) -> Option<(u64, Body)> {
+        let (&start, &body) = self.methods.range(..=address).next_back()?;
+        (address - start < body.size.into()).then_some((start, body))
     }
 }
 
@@ -224,8 +233,8 @@ impl Explorer<'_> {
             self.changes.push(Change::RanGeneratedCode(self.pid));
         }
 
-        let rule = if let Some(range) = self.space.method_at(address.for_lookup()) {
-            self.compiled_rule(range, address)
+        let rule = if let Some((start, body)) = self.space.method_at(address.for_lookup()) {
+            self.compiled_rule(start, body, address)
         } else {
             self.space.has_unexplained_code |= !mapping.is_generated();
             frame.is_provisional = self.space.awaited.is_some() && mapping.is_generated();
@@ -239,19 +248,21 @@ impl Explorer<'_> {
         Site { frame, rule, starts_threads: false }
     }
 
-    /// The rule for `address` in the JIT-compiled method at `range`.
-    fn compiled_rule(&mut self, range: Range<u64>, address: CodeAddress) -> Rule {
+    /// The rule for `address` in the reported method at `start`.
+    fn compiled_rule(&mut self, start: u64, body: Body, address: CodeAddress) -> Rule {
         // A read costs the same up to a few hundred bytes, and takes the target's mmap lock.
-        let start = self.read::<{ 8 * PROLOG_WINDOW }>(range.start);
-        let prolog = &start[..start.len().min(PROLOG_WINDOW)];
-        // It was unloaded, and its memory cleared, before its first sample was read.
-        if prolog.starts_with(&[0; 4]) {
-            return Rule::stub(self.architecture, address);
+        let header_size = if body.is_precompiled { 0 } else { 8 };
+        let bytes = self.read::<{ 8 * PROLOG_WINDOW }>(start.wrapping_sub(header_size as u64));
+        let (header, code) = bytes.split_at_checked(header_size).unwrap_or_default();
+        // Since the sample it may have been unloaded, and its memory cleared or put to another use.
+        let is_gone = matches!(code, [] | [0, 0, 0, 0, ..]);
+        if is_gone || !(body.is_precompiled || is_code_header(header, start)) {
+            return Rule::unread(self.architecture, start, address);
         }
+        let (range, prolog) = (start..start + u64::from(body.size), &code[..code.len().min(PROLOG_WINDOW)]);
         let ahead = match address {
             CodeAddress::Instruction(ip) => {
-                let nearby =
-                    start.get((ip - range.start) as usize..).and_then(|rest| rest.get(..CODE_WINDOW));
+                let nearby = code.get((ip - start) as usize..).and_then(|rest| rest.get(..CODE_WINDOW));
                 nearby.map_or_else(|| self.read::<CODE_WINDOW>(ip), <[u8]>::to_vec)
             }
             CodeAddress::Return(_) => Vec::new(),
@@ -274,6 +285,14 @@ impl Explorer<'_> {
         let length = self.machine.read_code(self.pid, address, &mut bytes);
         bytes[..length].to_vec()
     }
+}
+
+/// Whether `bytes` could be the pointer that the runtime puts before the JIT-compiled method at `start`.
+fn is_code_header(bytes: &[u8], start: u64) -> bool {
+    // The runtime maps its heaps close together, though its garbage collector may reserve terabytes between them.
+    const REACH: u64 = 1 << 44;
+    let pointer = bytes.try_into().map_or(0, u64::from_le_bytes);
+    pointer != 0 && pointer.is_multiple_of(8) && pointer.abs_diff(start) < REACH
 }
 
 /// The rule for ReadyToRun code, read from the file so that it also works once the process is gone.

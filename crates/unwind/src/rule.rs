@@ -35,6 +35,8 @@ pub(crate) enum Step {
     LinkRegister { frame_size: u32 },
     /// The runtime's glue, which pushes at most a register or two before it jumps on.
     Stub,
+    /// x86-64: the innermost frame, in a method whose code is gone. Only the stack tells how it stands.
+    Unread,
     /// The kernel's frame for a signal handler, which holds the interrupted registers.
     Signal,
 }
@@ -79,6 +81,20 @@ impl Rule {
         })
     }
 
+    /// The rule for `address` in the managed method at `start`, whose code can no longer be read.
+    pub fn unread(architecture: Architecture, start: u64, address: CodeAddress) -> Self {
+        let CodeAddress::Instruction(ip) = address else { return Self::FRAME_POINTER };
+        Self(match (architecture, ip.wrapping_sub(start)) {
+            // A method's first instruction is one byte long only if it is a push.
+            (Architecture::X86_64, pushes @ (0 | 1)) => {
+                Step::Frameless(Frameless { return_address: 8 * pushes as u32, saved_frame_pointer: None })
+            }
+            (Architecture::X86_64, _) => Step::Unread,
+            (Architecture::Aarch64, 0) => Step::LinkRegister { frame_size: 0 },
+            (Architecture::Aarch64, _) => Step::FRAME_POINTER,
+        })
+    }
+
     /// The rule for an address in the runtime's own glue, between managed methods.
     pub fn stub(architecture: Architecture, address: CodeAddress) -> Self {
         Self(match (address, architecture) {
@@ -98,6 +114,9 @@ impl Rule {
 
     /// Whether a frame-pointer walk finds this frame's caller rather than skipping it.
     pub(crate) fn keeps_frame_pointer(&self) -> bool {
-        matches!(self.0, Step::FramePointer { .. } | Step::Table { row: Row::FramePointer, .. })
+        matches!(
+            self.0,
+            Step::FramePointer { .. } | Step::Unread | Step::Table { row: Row::FramePointer, .. }
+        )
     }
 }

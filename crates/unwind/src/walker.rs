@@ -8,6 +8,9 @@ use crate::{Architecture, Registers, Rule, asleep, x86_64};
 /// A copy of 64 KiB and the kernel's longest chain together hold fewer.
 const MAX_FRAMES: usize = 16_384;
 
+/// The registers that an x86-64 prolog pushes, and a little padding, take fewer bytes.
+const MAX_PUSHED: usize = 80;
+
 /// Where a frame's code stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum CodeAddress {
@@ -185,6 +188,7 @@ impl Walk<'_> {
                 Step::Frameless(frame) | Step::Replacement(Some(frame)) => self.leave_frameless(frame)?,
                 Step::LinkRegister { frame_size } => self.leave_by_link_register(frame_size)?,
                 Step::Stub => self.leave_stub(code)?,
+                Step::Unread => self.leave_unread(code)?,
                 Step::Signal => self.leave_signal_frame()?,
             };
             match address {
@@ -230,6 +234,26 @@ impl Walk<'_> {
             let candidate = self.copy.word(self.above_sp(return_address))?;
             if code.bytes_before(candidate).is_some_and(|bytes| x86_64::ends_in_call(&bytes)) {
                 return self.leave_frameless(Frameless { return_address, saved_frame_pointer: None });
+            }
+        }
+        self.leave_by_frame_pointer(16)
+    }
+
+    /// Calls keep the stack aligned, so a return address lies 8 past a multiple of 16.
+    fn leave_unread<C: Code>(&mut self, code: &mut C) -> Result<CodeAddress, Stuck> {
+        let sp = self.registers.sp();
+        for slot in (sp | 8..self.registers.fp()).step_by(16).take(MAX_PUSHED / 16) {
+            let Ok(candidate) = self.copy.word(slot) else { break };
+            let follows_call = code.bytes_before(candidate).map(|bytes| x86_64::ends_in_call(&bytes));
+            // A process that has ended has no code left to read.
+            if slot == sp
+                && follows_call.unwrap_or_else(|| code.site(CodeAddress::Return(candidate)).is_some())
+            {
+                return self.leave_frameless(Frameless::default());
+            }
+            // It is the caller of a method that has only pushed registers, or is left over from an earlier call.
+            if follows_call == Some(true) {
+                return Err(Stuck::Invalid);
             }
         }
         self.leave_by_frame_pointer(16)

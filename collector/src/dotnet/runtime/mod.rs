@@ -138,6 +138,7 @@ impl Runtime {
                         replay.add_method(
                             self.process,
                             method.start..method.start.saturating_add(method.size.into()),
+                            method.tier(),
                         );
                     }
                     Some(ClrEvent::RundownComplete) => *is_complete = true,

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use perfbridge_symbolizer::SharedFile;
-use perfbridge_trace::{Capture, ModuleId, ProcessId, Quality, ThreadId, Trace};
+use perfbridge_trace::{Capture, ModuleId, ProcessId, Quality, ThreadId, Tier, Trace};
 use perfbridge_unwind::{Architecture, Walker};
 use rustc_hash::FxHashMap;
 
@@ -155,9 +155,9 @@ impl Replay {
     }
 
     /// A managed method was compiled to `range`. Its prolog tells how to leave its frames.
-    pub fn add_method(&mut self, process: ProcessId, range: Range<u64>) {
+    pub fn add_method(&mut self, process: ProcessId, range: Range<u64>, tier: Option<Tier>) {
         if let Some(live) = self.live(process).filter(|_| !range.is_empty()) {
-            live.space.add_method(range);
+            live.space.add_method(range, matches!(tier, Some(Tier::ReadyToRun | Tier::PreJit)));
         }
     }
 
