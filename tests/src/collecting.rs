@@ -26,6 +26,13 @@ pub fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
+/// The processes that `pid` has started.
+pub fn children_of(pid: u32) -> Vec<u32> {
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let lists = tasks.flat_map(|task| std::fs::read_to_string(task.unwrap().path().join("children")));
+    lists.collect::<String>().split_whitespace().map(|child| child.parse().unwrap()).collect()
+}
+
 /// The names in `folder`, in order.
 pub fn files_in(folder: &Path) -> Vec<String> {
     let files = std::fs::read_dir(folder).unwrap();

@@ -15,7 +15,7 @@ mod server;
 mod workload;
 
 pub use chains::{Chains, MIX_STEPS, STORE_STEPS};
-pub use collecting::{Collecting, Ended, files_in, signal, wait_until};
+pub use collecting::{Collecting, Ended, children_of, files_in, signal, wait_until};
 pub use docker::{Container, Docker, docker, shared_folder, volume};
 pub use events::{attached_events, inclusive_in_attachment};
 pub use native::{compile_ledger, ledger};

@@ -67,7 +67,7 @@ pub(super) fn quality_notes(quality: Quality, plan: Plan) -> Vec<String> {
         (quality.degraded_samples > 0).then(|| {
             format!(
                 "{} stacks were walked by frame pointers alone, which may skip callers: the collector could not keep \
-                 up, or a new runtime was slow to list its methods. Give it more CPU, or lower --frequency or \
+                 up, or a runtime was slow to report its methods. Give it more CPU, or lower --frequency or \
                  --stack-size.",
                 quality.degraded_samples
             )

@@ -36,7 +36,7 @@ use crate::targets::Target;
 /// Runtimes flush their events this often.
 const TICK: Duration = Duration::from_millis(100);
 
-/// With the time that a sample may wait for its method, this keeps what a kill can lose below a second.
+/// With the time that a sample usually waits for its method, this keeps what a kill can lose below a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Making the archive takes about this many times the size of the spooled samples, and this much besides.

@@ -72,6 +72,11 @@ impl AddressSpace {
         self.awaited
     }
 
+    /// Whether every method is known, or is about to be reported.
+    pub(crate) fn knows_methods(&self) -> bool {
+        self.awaited == Some(Awaited::New) && !self.methods.is_empty()
+    }
+
     pub(crate) fn expect(&mut self, awaited: Awaited) {
         // What was taken for an unknown method may now be known to be glue.
         if self.awaited.replace(awaited).is_some_and(|before| before != awaited) {
@@ -238,8 +243,7 @@ impl Explorer<'_> {
         } else {
             self.space.has_unexplained_code |= !mapping.is_generated();
             frame.is_provisional = self.space.awaited.is_some() && mapping.is_generated();
-            let knows_methods = self.space.awaited == Some(Awaited::New) && !self.space.methods.is_empty();
-            if frame.is_provisional && knows_methods {
+            if frame.is_provisional && self.space.knows_methods() {
                 Rule::stub(self.architecture, address)
             } else {
                 self.undescribed_rule(address)

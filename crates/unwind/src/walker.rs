@@ -72,6 +72,16 @@ pub struct UserStack<'a> {
     pub chain_is_cut: bool,
 }
 
+impl UserStack<'_> {
+    /// Whether the innermost frame is no bigger than that of the runtime's glue, as far as the stack tells.
+    pub fn may_be_in_stub(&self, code: &mut impl Code) -> bool {
+        let registers = self.registers.filter(|registers| registers.architecture == Architecture::X86_64);
+        registers.is_none_or(|registers| {
+            stub_frame(registers, StackCopy { base: registers.sp(), bytes: self.bytes }, code) != Ok(None)
+        })
+    }
+}
+
 /// How a walk ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -145,6 +155,23 @@ fn follow_chain<C: Code>(
         ending = if is_root && frames.len() > 1 { Ending::ChainEnd } else { Ending::Broken };
     }
     (if is_cut { Ending::Truncated } else { ending }, has_gap)
+}
+
+/// x86-64: the innermost frame, if a return address lies where glue would have it.
+fn stub_frame(
+    registers: &Registers,
+    copy: StackCopy<'_>,
+    code: &mut impl Code,
+) -> Result<Option<Frameless>, Stuck> {
+    // One above the frame pointer belongs to a method, which has saved its caller's.
+    let below_frame = registers.fp().wrapping_sub(registers.sp());
+    for return_address in [0, 8, 16].into_iter().filter(|&offset| u64::from(offset) < below_frame) {
+        let candidate = copy.word(registers.sp().wrapping_add(return_address.into()))?;
+        if code.bytes_before(candidate).is_some_and(|bytes| x86_64::ends_in_call(&bytes)) {
+            return Ok(Some(Frameless { return_address, saved_frame_pointer: None }));
+        }
+    }
+    Ok(None)
 }
 
 /// One pass over the copy. When it is stuck, `registers` are still those of the last frame recorded.
@@ -230,13 +257,10 @@ impl Walk<'_> {
     }
 
     fn leave_stub<C: Code>(&mut self, code: &mut C) -> Result<CodeAddress, Stuck> {
-        for return_address in [0, 8, 16] {
-            let candidate = self.copy.word(self.above_sp(return_address))?;
-            if code.bytes_before(candidate).is_some_and(|bytes| x86_64::ends_in_call(&bytes)) {
-                return self.leave_frameless(Frameless { return_address, saved_frame_pointer: None });
-            }
+        match stub_frame(&self.registers, self.copy, code)? {
+            Some(frame) => self.leave_frameless(frame),
+            None => self.leave_by_frame_pointer(16),
         }
-        self.leave_by_frame_pointer(16)
     }
 
     /// Calls keep the stack aligned, so a return address lies 8 past a multiple of 16.

@@ -7,9 +7,10 @@ using System.Runtime.CompilerServices;
 namespace Shop;
 
 /// <summary>
-/// Workloads with known answers: <c>Shop WORKLOAD [SECONDS] [--gated]</c>.
+/// Workloads with known answers: <c>Shop WORKLOAD [SECONDS] [--gated [--cold]]</c>.
 /// It prints <c>ready</c> and runs for SECONDS, or until it is ended, then prints its own CPU clocks.
 /// With <c>--gated</c> it warms up first, runs once for each line of input, and exits when the input ends.
+/// With <c>--cold</c> it does not warm up, so the workload is compiled only after the first line.
 /// </summary>
 static class Program
 {
@@ -38,14 +39,15 @@ static class Program
     {
         if (args.Length == 0 || !Workloads.TryGetValue(args[0], out Func<Action>? prepare))
         {
-            Console.Error.WriteLine($"usage: Shop {string.Join("|", Workloads.Keys)} [SECONDS] [--gated]");
+            Console.Error.WriteLine($"usage: Shop {string.Join("|", Workloads.Keys)} [SECONDS] [--gated [--cold]]");
             return 2;
         }
         double seconds = args.Length > 1 ? double.Parse(args[1], CultureInfo.InvariantCulture) : double.MaxValue;
         bool gated = args.Length > 2 && args[2] == "--gated";
+        bool cold = args.Length > 3 && args[3] == "--cold";
         Action round = prepare();
 
-        if (gated) Repeat(round, 0.3);
+        if (gated && !cold) Repeat(round, 0.3);
         Console.WriteLine("ready");
         if (!gated) Run(round, seconds);
         while (gated && Console.ReadLine() != null) Run(round, seconds);

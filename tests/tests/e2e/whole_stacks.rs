@@ -6,8 +6,8 @@ use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::{App, versions};
 use perfbridge_testkit::{Running, require, root};
 use perfbridge_tests::{
-    Chains, Collecting, MIX_STEPS, Profile, Server, Stack, collector, ledger, measure, sample_for,
-    wait_for_cpu_time,
+    Chains, Collecting, MIX_STEPS, Profile, Server, Stack, children_of, collector, ledger, measure,
+    sample_for, signal, wait_for_cpu_time,
 };
 
 #[test]
@@ -70,6 +70,32 @@ fn frameless_methods_prologs_stubs_and_handlers_hide_no_caller() {
                 || stack.has_chain(&["Shapes.Funclets", "Shapes.InCatch"]);
             known.hold(stack) && is_handled && has_spinner == stack.has("Shares.Spin")
         });
+    }
+}
+
+#[test]
+fn methods_that_are_reported_late_keep_their_callers() {
+    require!(root());
+    let known = Chains::of_shop(
+        ["Half", "Größe計算", "Fifth"].map(|it| format!("Shares.Round Shares.{it} Shares.Spin")),
+    );
+    for major in versions() {
+        let mut workload =
+            require!(App::build("Shop", major)).command(["shares", "0.8", "--gated", "--cold"]);
+        let mut app = Running::ready(workload.env("COMPlus_TieredCompilation", "0"));
+        let (folder, pid) = (tempfile::tempdir().unwrap(), app.pid().to_string());
+        let collecting = Collecting::start(collector(folder.path()).args(["collect", "a", "--pid", &pid]));
+        // As a busy disk would hold up the relay, which copies the runtime's events.
+        let [relay] = children_of(collecting.pid())[..] else { panic!("one runtime has one relay") };
+        signal(relay, Signal::SIGSTOP);
+        app.send("go");
+        app.line();
+        signal(relay, Signal::SIGCONT);
+        collecting.stop();
+
+        let profile = Profile::read(folder.path().join("a.trace.zip"));
+        let spinning = profile.main_thread().filter(|stack| stack.has("Shares.Spin"));
+        Profile::expect_share(spinning, 99.0, |stack| known.hold(stack));
     }
 }
 
@@ -157,7 +183,7 @@ fn under_overload_it_falls_back_to_frame_pointers_and_says_so() {
     let collecting = Collecting::start(collector(folder.path()).args(flags));
     // As a CPU quota would, however fast the machine is.
     for how in [Signal::SIGSTOP, Signal::SIGCONT].repeat(40) {
-        perfbridge_tests::signal(collecting.pid(), how);
+        signal(collecting.pid(), how);
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
     wait_for_cpu_time(running.pid(), 1500);

@@ -4,6 +4,7 @@ mod lifetimes;
 mod roster;
 mod samples;
 mod upkeep;
+mod waiting;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,8 +14,8 @@ use perfbridge_trace::{Capture, ModuleId, ProcessId, Quality, ThreadId, Tier, Tr
 use perfbridge_unwind::{Architecture, Walker};
 use rustc_hash::FxHashMap;
 
-pub use self::samples::Awaited;
-use self::samples::Queued;
+pub use self::waiting::Awaited;
+use self::waiting::Queued;
 use crate::images::Images;
 use crate::process::LiveProcess;
 use crate::rows::SpareRows;

@@ -1,37 +1,12 @@
-//! Walks samples, holding back those in JIT code that the runtime has not reported yet.
+//! Walks samples.
 
 use perfbridge_trace::{Frame, Module, ModuleId, ModuleKind};
 use perfbridge_unwind::{Ending, UserStack};
 
+use super::waiting::{Queued, Unknown, Verdict};
 use super::{Change, Replay};
 use crate::sites::Explorer;
 use crate::{Machine, RawFrame, RawSample, StackTop, Task, Walked};
-
-/// Which of its methods a runtime has yet to report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Awaited {
-    /// It has not listed those that it has.
-    All,
-    /// Only those that it has just compiled.
-    New,
-    /// The same, but it will never list the older ones.
-    OnlyNew,
-}
-
-impl Awaited {
-    /// How long a sample waits for them.
-    fn patience(self) -> u64 {
-        match self {
-            // A young runtime is left alone at first, and is slow to answer while it is busy starting.
-            Self::All => 3_000_000_000,
-            // It flushes its events ten times a second.
-            Self::New | Self::OnlyNew => 350_000_000,
-        }
-    }
-}
-
-/// The most memory that waiting samples may hold.
-const MAX_WAITING_BYTES: usize = 6 << 20;
 
 /// The rule of a thread's first frame may read this far above it.
 const ROOT_MARGIN: u64 = 256;
@@ -39,55 +14,7 @@ const ROOT_MARGIN: u64 = 256;
 /// Thread start-up code is at most this many frames deep.
 const START_UP_DEPTH: usize = 3;
 
-/// Samples leave in the order in which they came, so finished ones queue behind those that wait.
-pub(super) struct Queued {
-    pub(super) sample: Walked,
-    task: Task,
-    /// What a second walk needs, while the sample waits.
-    raw: Option<Box<RawSample>>,
-}
-
 impl Replay {
-    /// The next sample whose walk is final.
-    pub fn next_sample(&mut self) -> Option<Walked> {
-        self.queue.pop_front_if(|queued| queued.raw.is_none()).map(|queued| queued.sample)
-    }
-
-    /// Walks the waiting samples again. Call it once every method reported by `now` has been added.
-    pub fn retry_waiting(&mut self, now: u64, machine: &mut dyn Machine) {
-        let now = now.saturating_sub(self.settings.origin);
-        self.walk_waiting(machine, |queued, awaited| {
-            Some(queued.sample.time.saturating_add(awaited.map_or(0, Awaited::patience)) > now)
-        });
-    }
-
-    /// Makes final the samples of one process, or of all, with what is known now.
-    pub fn stop_waiting(&mut self, pid: Option<u32>, machine: &mut dyn Machine) {
-        self.walk_waiting(machine, |queued, _| pid.is_none_or(|pid| pid == queued.task.pid).then_some(false));
-    }
-
-    /// `may_wait` picks the samples to walk, and says whether each may go on waiting.
-    fn walk_waiting(
-        &mut self,
-        machine: &mut dyn Machine,
-        may_wait: impl Fn(&Queued, Option<Awaited>) -> Option<bool>,
-    ) {
-        if self.waiting_bytes == 0 {
-            return;
-        }
-        let mut queue = std::mem::take(&mut self.queue);
-        for queued in &mut queue {
-            let awaited = self.processes.get(&queued.task.pid).and_then(|process| process.space.awaited());
-            if let Some(may_wait) = may_wait(queued, awaited)
-                && let Some(raw) = queued.raw.take()
-            {
-                self.waiting_bytes -= size(&raw);
-                self.walk(queued, raw, may_wait, machine);
-            }
-        }
-        self.queue = queue;
-    }
-
     pub(super) fn sample(
         &mut self,
         time: u64,
@@ -99,16 +26,16 @@ impl Replay {
         let Some(process) = self.processes.get_mut(&task.pid) else { return };
         let thread = process.thread_row(task, &mut self.trace, &mut self.spare, &mut self.changes, machine);
         let sample = Walked { time, event, period: raw.period, thread, cpu, frames: Vec::new() };
-        let mut queued = Queued { sample, task, raw: None };
-        self.walk(&mut queued, raw, self.waiting_bytes < MAX_WAITING_BYTES, machine);
+        let mut queued = Queued::new(sample, task);
+        self.walk(&mut queued, raw, self.has_room_to_wait(), machine);
         self.queue.push_back(queued);
     }
 
-    fn walk(
+    pub(super) fn walk(
         &mut self,
         queued: &mut Queued,
         mut raw: Box<RawSample>,
-        may_wait: bool,
+        has_room: bool,
         machine: &mut dyn Machine,
     ) {
         let Some(process) = self.processes.get_mut(&queued.task.pid) else { return };
@@ -129,19 +56,31 @@ impl Replay {
         };
         let ending = self.walker.walk(&stack, &mut explorer, &mut self.scratch);
 
-        let mut provisional = self.scratch.iter().filter(|frame| frame.is_provisional).peekable();
-        if provisional.peek().is_some() && may_wait {
-            if let Ending::Root(depth) = ending {
-                raw.stack.truncate(usize::try_from(depth.saturating_add(ROOT_MARGIN)).unwrap_or(usize::MAX));
-                raw.stack.shrink_to_fit();
+        let unknown = self.scratch.iter().rposition(|frame| frame.is_provisional).map(|depth| {
+            // Glue makes no calls.
+            if depth == 0 && stack.may_be_in_stub(&mut explorer) {
+                Unknown::PerhapsGlue
+            } else {
+                Unknown::Method
             }
-            self.waiting_bytes += size(&raw);
-            queued.raw = Some(raw);
-            return;
+        });
+        let verdict =
+            unknown.map_or(Verdict::Final, |unknown| queued.judge(unknown, &process.space, has_room));
+        match verdict {
+            Verdict::Wait => {
+                if let Ending::Root(depth) = ending {
+                    raw.stack
+                        .truncate(usize::try_from(depth.saturating_add(ROOT_MARGIN)).unwrap_or(usize::MAX));
+                    raw.stack.shrink_to_fit();
+                }
+                return self.hold_back(queued, raw);
+            }
+            Verdict::Unreported => {
+                let provisional = self.scratch.iter().filter(|frame| frame.is_provisional);
+                provisional.for_each(|frame| process.space.settle(frame.raw));
+            }
+            Verdict::Final | Verdict::Guess => {}
         }
-        // Without the listing, a frameless method cannot be told from one that keeps the frame pointer.
-        let is_guess = process.space.awaited() == Some(Awaited::All) && provisional.peek().is_some();
-        provisional.filter(|_| !is_guess).for_each(|frame| process.space.settle(frame.raw));
 
         if let Some(address) = stack_top(&raw, ending)
             && let Some(thread) = process.threads.get_mut(&queued.task.tid)
@@ -177,7 +116,7 @@ impl Replay {
         if outermost.is_none() && has_user_half {
             frames.push(self.trace.frames.intern(Frame::Unmapped).into());
         }
-        self.quality().degraded_samples += u64::from(is_guess && !raw.stack.is_empty());
+        self.quality().degraded_samples += u64::from(verdict == Verdict::Guess && !raw.stack.is_empty());
         self.quality().truncated_stacks += u64::from(ending == Ending::Truncated);
         for (depth, &address) in raw.kernel_chain.iter().enumerate().rev() {
             frames.push(self.kernel_frame(address.wrapping_sub(u64::from(depth > 0))));
@@ -203,10 +142,6 @@ impl Replay {
         let address = self.settings.kernel_text.map_or(0, |text| address.wrapping_sub(text));
         self.trace.frames.intern(Frame::Address { module, address }).into()
     }
-}
-
-fn size(raw: &RawSample) -> usize {
-    size_of::<RawSample>() + raw.stack.len() + size_of_val(&raw.user_chain[..])
 }
 
 fn stack_top(raw: &RawSample, ending: Ending) -> Option<u64> {

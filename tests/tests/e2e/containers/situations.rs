@@ -5,8 +5,8 @@ use std::fs;
 use perfbridge_testkit::dotnet::bundle;
 use perfbridge_testkit::{require, root};
 use perfbridge_tests::{
-    Collecting, Docker, Profile, collector, collector_path, docker, in_pid_namespace, run, shared_folder,
-    volume, wait_for_cpu_time, wait_until,
+    Collecting, Docker, Profile, children_of, collector, collector_path, docker, in_pid_namespace, run,
+    shared_folder, volume, wait_for_cpu_time, wait_until,
 };
 
 use super::{GRANTS, app_process, captured, expect_shares_named, from_host, from_sidecar};
@@ -113,11 +113,8 @@ fn as_pid_1_without_a_terminal_it_stops_cleanly_on_sigterm() {
     ]);
     let collecting = Collecting::start(&mut command);
     wait_until("the app is ready", || collecting.stdout().contains("ready"));
-    let tasks = fs::read_dir(format!("/proc/{}/task", container.pid())).unwrap();
-    let children: String =
-        tasks.flat_map(|task| fs::read_to_string(task.unwrap().path().join("children"))).collect();
-    let is_app = |pid: &&str| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap() == "dotnet\n";
-    wait_for_cpu_time(children.split_whitespace().find(is_app).unwrap().parse().unwrap(), 1000);
+    let is_app = |pid: &u32| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap() == "dotnet\n";
+    wait_for_cpu_time(children_of(container.pid()).into_iter().find(is_app).unwrap(), 1000);
     container.stop();
 
     let ended = collecting.wait().expect_success();
