@@ -113,7 +113,8 @@ impl DynamicCode {
     ) {
         let process = trace.threads[sample.thread].process;
         let code = self.processes.entry(process).or_default();
-        let time = code.origin.saturating_add(sample.time);
+        let stack_time = sample.stack_time.unwrap_or(sample.time);
+        let time = code.origin.saturating_add(stack_time);
         frames.clear();
         for (depth, frame) in raw.iter().enumerate() {
             let Some(address) = unnamed_address(trace, frame) else {
@@ -127,7 +128,7 @@ impl DynamicCode {
             if is_generated(trace, frame.frame) {
                 // Glue calls nothing, so an unknown caller is a method that went unreported.
                 let is_leaf = || raw[depth + 1..].iter().all(|callee| !is_user_code(trace, callee.frame));
-                if named.is_none() && code.knows_every_method(trace, process, sample.time) && is_leaf() {
+                if named.is_none() && code.knows_every_method(trace, process, stack_time) && is_leaf() {
                     named = Some(trace.frames.intern(Frame::Stub));
                 }
                 code.frames.0 += 1;

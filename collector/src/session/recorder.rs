@@ -186,6 +186,7 @@ impl<'a> Recorder<'a> {
                 weight,
                 thread: walked.thread,
                 cpu: walked.cpu,
+                stack_time: None,
             };
             self.samples.add(sample, walked.frames);
         }

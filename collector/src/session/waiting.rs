@@ -71,8 +71,14 @@ impl Waiting {
         self.threads.advance(replay.oldest_queued().unwrap_or(replay.since_start(self.horizon)));
         for span in self.threads.take_spans() {
             let view = THREAD_TIME_VIEW as u8;
-            let sample =
-                Spooled { view, time: span.time, weight: span.length, thread: span.thread, cpu: None };
+            let sample = Spooled {
+                view,
+                time: span.time,
+                weight: span.length,
+                thread: span.thread,
+                cpu: None,
+                stack_time: Some(span.stack_time).filter(|&time| time != span.time),
+            };
             samples.add(sample, span.frames);
         }
     }

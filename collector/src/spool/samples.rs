@@ -25,6 +25,8 @@ pub(crate) struct Spooled {
     pub(crate) weight: u64,
     pub(crate) thread: ThreadId,
     pub(crate) cpu: Option<u16>,
+    /// When its stack was taken, if that was not at `time`.
+    pub(crate) stack_time: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

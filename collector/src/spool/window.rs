@@ -25,6 +25,7 @@ impl Window {
             time: sample.time.saturating_sub(self.start),
             weight: sample.weight - too_early,
             thread,
+            stack_time: sample.stack_time.map(|time| time.saturating_sub(self.start)),
             ..sample
         })
     }

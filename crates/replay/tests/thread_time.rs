@@ -94,6 +94,22 @@ fn frequent_short_waits_do_not_take_the_time_of_rare_long_ones() {
 }
 
 #[test]
+fn waits_that_get_their_stack_late_keep_their_time() {
+    let mut scene = Scene::new();
+    for start in (100..3000).step_by(100) {
+        scene.wait(start * MS, (start + 90) * MS, (start == 2500).then_some("sleep"));
+    }
+    scene.threads.finish(3000 * MS);
+    let spans = scene.threads.take_spans();
+    for from in (0..=3000 * MS).step_by(100 * MS as usize) {
+        let later = spans.iter().map(|span| (span.time + span.length).saturating_sub(span.time.max(from)));
+        assert!(later.sum::<u64>() <= 3000 * MS - from, "from {from}: {spans:?}");
+    }
+    let with_stack = spans.iter().filter(|span| span.frames.len() > 1);
+    assert_eq!(Vec::from_iter(with_stack.map(|span| (span.time, span.stack_time))), [(100 * MS, 2500 * MS)]);
+}
+
+#[test]
 fn the_start_of_a_long_wait_does_not_stand_for_short_ones() {
     let mut scene = Scene::new();
     scene.wait(100 * MS, 200 * MS, None);

@@ -51,10 +51,16 @@ impl Output {
         Self { leaves, spans: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, thread: ThreadId, state: State, time: u64, length: u64, stack: &[RawFrame]) {
+    pub(super) fn add(
+        &mut self,
+        thread: ThreadId,
+        state: State,
+        (time, length): (u64, u64),
+        (stack, stack_time): (&[RawFrame], u64),
+    ) {
         if length > 0 {
             let frames = [stack, &[self.leaves[state as usize]]].concat();
-            self.spans.push(Span { thread, time, length, frames });
+            self.spans.push(Span { thread, time, length, frames, stack_time });
         }
     }
 }
@@ -85,7 +91,12 @@ impl Account {
 
     fn settle(&mut self, thread: ThreadId, output: &mut Output) {
         let stack = self.stack.as_deref().unwrap_or_default();
-        output.add(thread, self.class.0, self.owed_from, std::mem::take(&mut self.owed), stack);
+        output.add(
+            thread,
+            self.class.0,
+            (self.owed_from, std::mem::take(&mut self.owed)),
+            (stack, self.since),
+        );
     }
 }
 
@@ -140,8 +151,7 @@ impl Ledger {
         if account.stack.is_some() {
             account.settle(thread, output);
         }
-        // JIT code is named by its span's time, which so must not be earlier than the stack.
-        *account = Account { stack: Some(stack), owed: account.owed, ..Account::new(class, time, stretches) };
+        *account = Account { stack: Some(stack), is_exact: false, since: time, stretches, ..*account };
     }
 
     /// Hands on the time that has a stack, and that which has waited too long for one by `now`.

@@ -34,6 +34,8 @@ pub struct Span {
     pub length: u64,
     /// Root first. The leaf says what the thread did.
     pub frames: Vec<RawFrame>,
+    /// When the thread had this stack, which decides what its JIT addresses mean.
+    pub stack_time: u64,
 }
 
 /// A wait that has no stack.

@@ -162,7 +162,8 @@ impl Timeline {
         let Stretch { state, began, is_sampled, ref stack, .. } = self.stretch;
         let is_whole = is_over && from == began;
         if !is_sampled || (!is_whole && stack.is_some()) {
-            return output.add(self.ledger.thread, state, from, length, stack.as_deref().unwrap_or_default());
+            let stack = stack.as_deref().unwrap_or_default();
+            return output.add(self.ledger.thread, state, (from, length), (stack, from));
         }
         let class = Class::of_wait(state, until.saturating_sub(began));
         self.ledger.charge_wait(class, (from, length), stack.clone(), output);
