@@ -3,19 +3,18 @@
 use perfbridge_clr::calendar::iso_8601;
 use perfbridge_trace::{Marker, MarkerKind, ProcessId, Trace};
 
+use super::attaching::Attaching;
 use super::{Fired, Flight, Sighting, Trigger};
 use crate::cli::Size;
 use crate::console;
 use crate::counters::{Measure, Reading};
 use crate::spool::{Entry, Journal};
 
-/// A reading by then covers the capture's first second, in which a runtime recompiles the code that answered us.
-const FIRST_SECOND: u64 = 1_500_000_000;
-
 #[derive(Default)]
 pub(crate) struct Alarm {
     triggers: Vec<Trigger>,
     delay: u64,
+    attaching: Attaching,
     /// When the first trigger fired, on the collector's clock.
     fired_at: Option<u64>,
 }
@@ -25,7 +24,7 @@ impl Alarm {
         flight.map_or_else(Self::default, |Flight { triggers, delay, .. }| Self {
             triggers,
             delay: delay.as_nanos().try_into().unwrap_or(u64::MAX),
-            fired_at: None,
+            ..Self::default()
         })
     }
 
@@ -36,18 +35,21 @@ impl Alarm {
         (trace, origin): (&Trace, u64),
         journal: &mut Journal,
     ) {
-        let is_other = |reading: &&Reading| trace.processes[reading.process].pid != Some(std::process::id());
-        for Reading { process, time, values } in readings.iter().filter(is_other) {
-            let sightings = values.iter().filter_map(|&(measure, value)| match measure {
-                Measure::Cpu => (*time > FIRST_SECOND).then_some(Sighting::Cpu(value)),
-                Measure::ResidentMemory => Some(Sighting::Resident(Size(value as u64))),
-                _ => None,
-            });
-            for sighting in sightings {
-                if let Some(fired) =
-                    self.triggers.iter_mut().find_map(|it| it.check(&sighting, origin + time))
-                {
-                    self.raise(fired, *process, (trace, origin), journal);
+        for &Reading { process, time, ref values } in readings {
+            let Some(pid) = trace.processes[process].pid.filter(|&pid| pid != std::process::id()) else {
+                continue;
+            };
+            for &(measure, value) in values {
+                let mut check =
+                    |sighting| self.triggers.iter_mut().find_map(|it| it.check(&sighting, origin + time));
+                let fired = match measure {
+                    Measure::Cpu => check(Sighting::Cpu(value))
+                        .filter(|_| check(Sighting::Cpu(self.attaching.own_cpu(pid, time, value))).is_some()),
+                    Measure::ResidentMemory => check(Sighting::Resident(Size(value as u64))),
+                    _ => None,
+                };
+                if let Some(fired) = fired {
+                    self.raise(fired, process, (trace, origin), journal);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! The flight recorder: a capture that keeps only its last seconds, and ends when something happens.
 
 mod alarm;
+mod attaching;
 mod sweeper;
 mod trigger;
 

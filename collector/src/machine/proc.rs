@@ -62,6 +62,12 @@ pub(crate) fn age(stat: &Stat) -> Duration {
     started_at(stat).and_then(|start| start.elapsed().ok()).unwrap_or_default()
 }
 
+/// The kernel keeps the first 15 bytes of a name.
+pub(crate) fn threads_named(pid: u32, names: &[&str]) -> impl Iterator<Item = u32> {
+    let is_named = |status: Status| status.field("Name").is_some_and(|name| names.contains(&name));
+    threads(pid).into_iter().filter(move |&tid| Status::of(tid).is_some_and(is_named))
+}
+
 /// How often a thread has had a CPU, and for how long in all.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Runs {

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, require, root};
 use perfbridge_tests::{
-    Collecting, Profile, attached_events, collector, inclusive_in_attachment, run, wait_until,
+    Collecting, Profile, attached_events, collector, inclusive_in_attachment, run, signal, wait_until,
 };
 use perfbridge_trace::{Marker, MarkerKind, Trace, ViewKind};
 use tempfile::TempDir;
@@ -110,6 +110,19 @@ fn each_trigger_catches_its_spike() {
         scope.spawn(|| catch(web, "request>3s", ("1 2", "1 3100"), "GET /wait/3100"));
         scope.spawn(|| catch(web, "request>3s", ("1", "999999"), "no answer yet for GET /wait/999999"));
     });
+}
+
+#[test]
+fn attaching_fires_no_cpu_trigger_however_late_the_runtime_recompiles() {
+    require!(root());
+    let watched =
+        Watched::start(&require!(App::build("Night", 10)), &["--stop-on", "cpu>15", "--duration", "5"]);
+    // As a busy machine would, this puts the work off past the first second.
+    signal(watched.app.pid(), Signal::SIGSTOP);
+    std::thread::sleep(Duration::from_millis(2100));
+    signal(watched.app.pid(), Signal::SIGCONT);
+    let said = watched.collecting.wait().expect_success().stderr;
+    assert!(!said.contains("fired at"), "{said}");
 }
 
 #[test]

@@ -29,10 +29,7 @@ pub(super) fn may_be_frequent(pid: u32) -> bool {
 }
 
 pub(super) fn finalizer_thread(pid: u32) -> Option<u32> {
-    let is_finalizer = |&tid: &u32| {
-        proc::Status::of(tid).is_some_and(|thread| thread.field("Name") == Some(".NET Finalizer"))
-    };
-    proc::threads(pid).into_iter().find(is_finalizer)
+    proc::threads_named(pid, &[".NET Finalizer"]).next()
 }
 
 /// Follows a stream of one process's loader events.
