@@ -50,7 +50,9 @@ static class Comparisons
             Sink += (ulong)DateTime.Now.Ticks;
             Sink += (ulong)string.Format(CultureInfo.InvariantCulture, "{0}", new object[] { i }).Length;
             Sink += (ulong)new Dictionary<string, object>(100, StringComparer.Ordinal).Count;
-            Sink += (ulong)typeof(Comparisons).Assembly.GetCustomAttributes(typeof(ObsoleteAttribute), false).Length;
+            // This one ends in a tail call, so it is on the stack only for a moment.
+            for (int again = 0; again < 20; again++)
+                Sink += (ulong)typeof(Comparisons).Assembly.GetCustomAttributes(typeof(ObsoleteAttribute), false).Length;
             fixed (char* start = letters) text.Clear().Append(start, letters.Length);
         }
     }

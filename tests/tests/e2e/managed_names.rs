@@ -89,7 +89,7 @@ fn perf_maps_and_jitdumps_name_jit_frames_without_a_socket() {
             .env("DOTNET_EnableWriteXorExecute", write_xor_execute)
             .env("DOTNET_PerfMapJitDumpPath", folder.path());
         let running = Running::ready(&mut command);
-        let (profile, _) = sample_for(running.pid(), 600, &[]);
+        let (profile, _) = sample_for(running.pid(), 1200, &[]);
         let case = format!(".NET {major}, PerfMapEnabled={kind}, W^X={write_xor_execute}");
         expect_named(&profile, &case);
         Profile::expect_share(profile.main_thread(), 90.0, |stack| stack.has("Shop!Shop.Shapes.Round()"));
