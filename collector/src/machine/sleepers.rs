@@ -35,7 +35,11 @@ pub(crate) fn look_at(task: Task) -> Seen {
         Some(Stat { state: 'R', .. }) => Seen::Runnable,
         Some(Stat { vsize, .. }) => {
             let kernel = read("stack").or_else(|| read("wchan")).unwrap_or_default();
-            let user = read("syscall").and_then(|call| user_stack(task, &call));
+            let call = read("syscall").unwrap_or_default();
+            if call.starts_with("running") {
+                return Seen::Runnable;
+            }
+            let user = user_stack(task, &call);
             Seen::Asleep { kernel_functions: functions(&kernel), user, is_kernel_thread: vsize == 0 }
         }
     }

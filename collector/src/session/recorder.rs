@@ -127,7 +127,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// For thread time, gives a stack to the long waits that have none.
+    /// For thread time, gives a stack to the waits that have none.
     pub(super) fn look_at_sleepers(&mut self) {
         if let Some(waiting) = &mut self.waiting {
             waiting.look_at_sleepers(&mut self.replay, &mut self.machine);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use perfbridge_replay::{Record, RecordKind, Replay, Sighting, Task, ThreadTime, Unexplained, Walked};
-use perfbridge_trace::Frame;
+use perfbridge_trace::{Frame, ThreadId};
 
 use crate::clock::Clock;
 use crate::machine::sleepers::{self, Seen};
@@ -83,13 +83,24 @@ impl Waiting {
         }
     }
 
-    pub(super) fn look_at_sleepers(&mut self, replay: &mut Replay, machine: &mut LiveMachine) {
+    /// The threads that are in a long wait without a stack, then those with much time in unsampled waits.
+    ///
+    /// Sampling switches finds frequent waits. A look at any moment finds those that take the most time.
+    fn worth_a_look(&self) -> Vec<(ThreadId, Task)> {
         let age = |wait: &Unexplained| wait.age.unwrap_or(u64::MAX);
         let mut waits: Vec<_> = self.threads.unexplained().filter(|wait| age(wait) >= WORTH_A_LOOK).collect();
         waits.sort_by_key(|wait| Reverse(age(wait)));
         waits.truncate(waits.partition_point(|wait| age(wait) >= LONG) + SHORTER_LOOKS);
+        let mut past: Vec<_> = self.threads.unsampled().filter(|past| past.length >= WORTH_A_LOOK).collect();
+        past.sort_by_key(|past| Reverse(past.length));
+        let others = past.iter().filter(|past| waits.iter().all(|wait| wait.thread != past.thread));
+        let others = others.take(SHORTER_LOOKS).map(|past| (past.thread, past.task));
+        waits.iter().map(|wait| (wait.thread, wait.task)).chain(others).collect()
+    }
+
+    pub(super) fn look_at_sleepers(&mut self, replay: &mut Replay, machine: &mut LiveMachine) {
         let (clock, deadline) = (self.clock, self.clock.now() + TIME_FOR_LOOKS);
-        for Unexplained { thread, task, .. } in waits.into_iter().take_while(|_| clock.now() < deadline) {
+        for (thread, task) in self.worth_a_look().into_iter().take_while(|_| clock.now() < deadline) {
             let start = replay.since_start(self.clock.now());
             let seen = sleepers::look_at(task);
             let during = start..replay.since_start(self.clock.now());

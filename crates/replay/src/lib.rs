@@ -22,5 +22,5 @@ pub use machine::{FileKey, Machine, Snapshot};
 pub use perfbridge_unwind::{Architecture, Registers};
 pub use record::{Mapping, RawSample, Record, RecordKind, Switch, Task};
 pub use replay::{Awaited, Change, Replay, Settings};
-pub use thread_time::{Sighting, Span, ThreadTime, Unexplained};
+pub use thread_time::{Sighting, Span, ThreadTime, Unexplained, Unsampled};
 pub use walked::{RawFrame, StackTop, Walked};

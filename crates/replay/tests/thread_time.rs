@@ -94,6 +94,37 @@ fn frequent_short_waits_do_not_take_the_time_of_rare_long_ones() {
 }
 
 #[test]
+fn a_sighting_stands_for_the_unsampled_waits_of_its_length() {
+    let mut scene = Scene::new();
+    for start in (10..100).step_by(10) {
+        scene.wait(start * MS, (start + 8) * MS, None);
+    }
+    scene.wait(100 * MS, 102 * MS, None);
+    scene.threads.advance(110 * MS);
+    let unsampled = |scene: &Scene| Vec::from_iter(scene.threads.unsampled().map(|past| past.length / MS));
+    assert_eq!(unsampled(&scene), [74]);
+
+    scene.sight(123 * MS, "doze");
+    assert!(unsampled(&scene).is_empty(), "another look would replace this one");
+    scene.wait(120 * MS, 128 * MS, None);
+    scene.threads.advance(130 * MS);
+    assert_eq!(unsampled(&scene), [2]);
+    scene.expect(130 * MS, &[("doze;BLOCKED_TIME", 80), ("BLOCKED_TIME", 2), ("CPU_TIME", 48)]);
+}
+
+#[test]
+fn waits_in_which_a_thread_is_seen_awake_do_not_swell_a_later_stack() {
+    let mut scene = Scene::new();
+    scene.wait(10 * MS, 18 * MS, None);
+    scene.wait(20 * MS, 28 * MS, None);
+    scene.threads.add_sighting(ThreadId::from_index(0), 23 * MS..24 * MS, Sighting::Runnable);
+    scene.threads.advance(30 * MS);
+    scene.sight(33 * MS, "doze");
+    scene.wait(30 * MS, 38 * MS, None);
+    scene.expect(40 * MS, &[("doze;BLOCKED_TIME", 8), ("BLOCKED_TIME", 16), ("CPU_TIME", 16)]);
+}
+
+#[test]
 fn waits_that_get_their_stack_late_keep_their_time() {
     let mut scene = Scene::new();
     for start in (100..3000).step_by(100) {

@@ -19,6 +19,7 @@ static class Program
         ["storm"] = () => Storm.Prepare(pairs: 1, naps: true),
         ["switches"] = () => Storm.Prepare(pairs: 1, naps: false),
         ["crowd"] = () => Storm.Prepare(pairs: 100, naps: false),
+        ["dozes"] = Storm.PrepareDozes,
         ["rivals"] = Rivals.Prepare,
         ["faults"] = () => Memory.FaultRound,
         ["hold"] = () => Memory.HoldRound,

@@ -25,7 +25,7 @@ static unsafe class Storm
             long time = Stopwatch.GetTimestamp();
             do
             {
-                Trade(partners);
+                Trade(partners, Trades);
                 Account.Add("Switches", 2 * Trades);
             }
             while (naps && Stopwatch.GetElapsedTime(time).TotalMilliseconds < 400);
@@ -33,6 +33,19 @@ static unsafe class Storm
             if (!naps) return;
             Nap();
             Account.Charge(nameof(Nap), time);
+        };
+    }
+
+    /// <summary>Most of the time goes to waits that are one switch in thousands, and over before they are reported.</summary>
+    public static Action PrepareDozes()
+    {
+        (int To, int From)[] partners = { StartPartner() };
+        return () =>
+        {
+            Trade(partners, Trades / 5);
+            long time = Stopwatch.GetTimestamp();
+            Doze();
+            Account.Charge(nameof(Doze), time);
         };
     }
 
@@ -53,10 +66,10 @@ static unsafe class Storm
     }
 
     [MethodImpl(Places.Kept)]
-    static void Trade((int To, int From)[] partners)
+    static void Trade((int To, int From)[] partners, int trades)
     {
         byte token = 0;
-        for (int trade = 0; trade < Trades; trade++)
+        for (int trade = 0; trade < trades; trade++)
         {
             (int to, int from) = partners[trade % partners.Length];
             write(to, &token, 1);
@@ -67,4 +80,7 @@ static unsafe class Storm
     /// <summary>Far longer than a trade takes even when other load starves the partner.</summary>
     [MethodImpl(Places.Kept)]
     static void Nap() => Thread.Sleep(700);
+
+    [MethodImpl(Places.Kept)]
+    static void Doze() => Thread.Sleep(10);
 }

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Missing, Running, perfview, program, require, root};
-use perfbridge_tests::{Clocks, Collecting, Profile, Stack, collector, in_pid_namespace, measure, run};
+use perfbridge_tests::{
+    Clocks, Collecting, Ended, Profile, Stack, collector, in_pid_namespace, measure, run,
+};
 use perfbridge_trace::{Trace, ViewKind};
 
 fn thread_time(archive: impl AsRef<Path>) -> Profile {
@@ -127,25 +129,40 @@ fn waiting_for_a_cpu_is_what_the_scheduler_says() {
     assert!(time_in(&profile, "Places.Compute(", &["BLOCKED_TIME"]) < clocks["Queued"] * 0.05);
 }
 
-/// The collector may move to events on each CPU, so it gets a pid namespace, and in it a busy bystander.
+/// Leaves `capture.trace.zip` in `folder`. The collector may move to events on each CPU, so it gets a pid namespace,
+/// and in it a busy bystander.
+fn capture_storm(folder: &Path, workload: [&str; 2], frequency: &str) -> Result<(Ended, Clocks), Missing> {
+    let script = r#"
+        yes >/dev/null &
+        mkfifo gate; "$@" --gated <gate >report & app=$!; exec 3>gate
+        until grep -qs ready report; do sleep 0.05; done
+        "$0" collect capture --thread-time --frequency $FREQUENCY --pid $app 2>said & collector=$!
+        until grep -qs Sampling said; do sleep 0.05; done
+        echo >&3; until grep -q rounds report; do sleep 0.2; done
+        kill -TERM $collector; wait $collector && cat report && cat said >&2"#;
+    let (storm, mut command) = (on_one_cpu(workload)?, in_pid_namespace(folder, script)?);
+    command.env("FREQUENCY", frequency).arg(storm.get_program()).args(storm.get_args());
+    let ended = run(&mut command).expect_success();
+    let clocks = Clocks::parse(ended.stdout.lines().last().unwrap());
+    Ok((ended, clocks))
+}
+
+#[test]
+fn rare_waits_that_take_most_of_a_storms_time_get_their_stack() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_, clocks) = require!(capture_storm(folder.path(), ["dozes", "6"], "20"));
+    let profile = thread_time(folder.path().join("capture.trace.zip"));
+    expect_whole_lives(&profile);
+    expect_near("Doze", profile.inclusive("Storm.Doze("), clocks.0["Doze"], 50.0);
+}
+
 #[test]
 fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
     require!(root());
     // The lower frequency leaves most switches without a stack even where other load slows the storm.
     for frequency in ["1000", "100"] {
-        let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
-        let script = r#"
-            yes >/dev/null &
-            mkfifo gate; "$@" --gated <gate >report & app=$!; exec 3>gate
-            until grep -qs ready report; do sleep 0.05; done
-            "$0" collect capture --thread-time --frequency $FREQUENCY --pid $app 2>said & collector=$!
-            until grep -qs Sampling said; do sleep 0.05; done
-            echo >&3; until grep -q rounds report; do sleep 0.2; done
-            kill -TERM $collector; wait $collector && cat report && cat said >&2"#;
-        let mut command = require!(in_pid_namespace(folder.path(), script));
-        command.env("FREQUENCY", frequency).arg(storm.get_program()).args(storm.get_args());
-        let ended = run(&mut command).expect_success();
-        let clocks = Clocks::parse(ended.stdout.lines().last().unwrap()).0;
+        let folder = tempfile::tempdir().unwrap();
+        let (ended, Clocks(clocks, _)) = require!(capture_storm(folder.path(), ["storm", "6"], frequency));
         let archive = folder.path().join("capture.trace.zip");
 
         let profile = thread_time(&archive);
@@ -159,7 +176,7 @@ fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
             stacks.map(|stack| stack.weight).sum()
         };
         expect_near("Nap", timed(|stack| stack.has("Storm.Nap(")), clocks["Nap"], 5.0);
-        // Where other load holds up a single trade, no wait of that length was sampled, and it has no stack.
+        // Where other load holds up a single trade, no wait of that length may be sampled, and it has no stack.
         let trade = timed(|stack| stack.has("Storm.Trade("));
         let without_stack = timed(|stack| stack.names.len() == 1);
         expect_near("Trade", trade + without_stack, clocks["Trade"], 15.0);

@@ -154,6 +154,12 @@ impl Ledger {
         *account = Account { stack: Some(stack), is_exact: false, since: time, stretches, ..*account };
     }
 
+    /// The blocked time that is waiting for a stack.
+    pub(super) fn blocked_without_stack(&self) -> u64 {
+        let lacks_stack = |account: &&Account| account.class.0 == State::Blocked && account.stack.is_none();
+        self.accounts.iter().filter(lacks_stack).map(|account| account.owed).sum()
+    }
+
     /// Hands on the time that has a stack, and that which has waited too long for one by `now`.
     pub(super) fn settle(&mut self, now: u64, output: &mut Output) {
         self.accounts.retain_mut(|account| {

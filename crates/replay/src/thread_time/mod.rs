@@ -49,6 +49,17 @@ pub struct Unexplained {
     pub age: Option<u64>,
 }
 
+/// A thread's past waits for which no switch was sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsampled {
+    /// The thread's row.
+    pub thread: ThreadId,
+    /// The thread.
+    pub task: Task,
+    /// How long they lasted in all.
+    pub length: u64,
+}
+
 /// What a look at a thread showed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sighting {
@@ -197,6 +208,11 @@ impl ThreadTime {
     /// The waits that a [`Sighting`] would give a stack.
     pub fn unexplained(&self) -> impl Iterator<Item = Unexplained> {
         self.timelines.values().filter_map(|timeline| timeline.unexplained(self.now))
+    }
+
+    /// The waits that would get a stack if a [`Sighting`] met another of their length.
+    pub fn unsampled(&self) -> impl Iterator<Item = Unsampled> {
+        self.timelines.values().filter_map(|timeline| timeline.unsampled(self.now))
     }
 
     /// Says that every record and every stack from before `time` has been given.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use perfbridge_trace::ThreadId;
 
 use super::ledger::{Class, Ledger, Output, State};
-use super::{Sighting, Unexplained};
+use super::{Sighting, Unexplained, Unsampled};
 use crate::{RawFrame, Switch, Task};
 
 pub(super) struct Timeline {
@@ -78,14 +78,27 @@ impl Timeline {
 
     pub(super) fn unexplained(&self, now: u64) -> Option<Unexplained> {
         let Stretch { state, is_known, began, ref stack, .. } = self.stretch;
-        // The next look would show a thread that was woken, and waits for a CPU, no better.
-        let is_looked_at =
-            self.sighting.as_ref().is_some_and(|(during, _)| during.start >= began || during.end > now);
-        (state == State::Blocked && stack.is_none() && !is_looked_at).then(|| Unexplained {
+        (state == State::Blocked && stack.is_none() && !self.is_looked_at(now)).then(|| Unexplained {
             thread: self.ledger.thread,
             task: self.task,
             age: is_known.then(|| now.saturating_sub(began)),
         })
+    }
+
+    pub(super) fn unsampled(&self, now: u64) -> Option<Unsampled> {
+        let length = self.ledger.blocked_without_stack();
+        (length > 0 && !self.is_looked_at(now)).then_some(Unsampled {
+            thread: self.ledger.thread,
+            task: self.task,
+            length,
+        })
+    }
+
+    /// The next look would show a thread that was woken, and waits for a CPU, no better.
+    fn is_looked_at(&self, now: u64) -> bool {
+        self.sighting
+            .as_ref()
+            .is_some_and(|(during, _)| during.start >= self.stretch.began || during.end > now)
     }
 
     pub(super) fn is_blocked(&self) -> bool {
@@ -157,6 +170,10 @@ impl Timeline {
                 self.stretch.stack = Some(frames.clone());
             }
             Some(Sighting::Runnable) if !self.stretch.is_known => self.stretch.state = State::Readied,
+            // A woken thread hides its stack. Were this no sample, such time would swell the stacks that show.
+            Some(Sighting::Runnable) if self.stretch.state == State::Blocked => {
+                self.stretch.stack.get_or_insert_default();
+            }
             _ => {}
         }
         let Stretch { state, began, is_sampled, ref stack, .. } = self.stretch;
