@@ -1,6 +1,7 @@
 using System;
 using System.Collections.Generic;
 using System.Globalization;
+using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Text;
 
@@ -40,19 +41,30 @@ static class Comparisons
         return state;
     }
 
+    /// <summary>Keeps GetCustomAttributes on the stack, which otherwise leaves at once by a tail call.</summary>
+    sealed class SlowType : TypeDelegator
+    {
+        public override Type UnderlyingSystemType
+        {
+            get
+            {
+                Sink += Shares.Spin(100);
+                return typeof(ObsoleteAttribute);
+            }
+        }
+    }
+
     /// <summary>Calls methods that the .NET Framework has too. Unoptimized, so that none is inlined.</summary>
     [MethodImpl(MethodImplOptions.NoOptimization)]
     public static unsafe void Framework()
     {
-        var (text, letters) = (new StringBuilder(), new char[2000]);
+        var (text, letters, obsolete) = (new StringBuilder(), new char[2000], new SlowType());
         for (int i = 0; i < 1000; i++)
         {
             Sink += (ulong)DateTime.Now.Ticks;
             Sink += (ulong)string.Format(CultureInfo.InvariantCulture, "{0}", new object[] { i }).Length;
             Sink += (ulong)new Dictionary<string, object>(100, StringComparer.Ordinal).Count;
-            // This one ends in a tail call, so it is on the stack only for a moment.
-            for (int again = 0; again < 20; again++)
-                Sink += (ulong)typeof(Comparisons).Assembly.GetCustomAttributes(typeof(ObsoleteAttribute), false).Length;
+            Sink += (ulong)typeof(Comparisons).Assembly.GetCustomAttributes(obsolete, false).Length;
             fixed (char* start = letters) text.Clear().Append(start, letters.Length);
         }
     }

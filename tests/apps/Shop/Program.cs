@@ -18,6 +18,7 @@ static class Program
     {
         ["mix"] = () => Checkout.Round,
         ["shares"] = () => Shares.Round,
+        ["long-shares"] = Shares.LongRounds,
         ["sleepy"] = () => Shares.SleepyRound,
         ["before"] = () => Comparisons.Before,
         ["after"] = () => Comparisons.After,

@@ -1,3 +1,4 @@
+using System;
 using System.Runtime.CompilerServices;
 using System.Threading;
 
@@ -7,6 +8,14 @@ namespace Shop;
 static class Shares
 {
     public static ulong Sink;
+    static int scale = 1;
+
+    /// <summary>Each step may gain or lose a sample, so fewer and longer steps show their shares more exactly.</summary>
+    public static Action LongRounds()
+    {
+        scale = 10;
+        return Round;
+    }
 
     public static void Round()
     {
@@ -27,13 +36,13 @@ static class Shares
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static ulong Half() => Spin(1_500_000) + 1;
+    static ulong Half() => Spin(1_500_000 * scale) + 1;
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static ulong Größe計算() => Spin(900_000) + 1;
+    static ulong Größe計算() => Spin(900_000 * scale) + 1;
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static ulong Fifth() => Spin(600_000) + 1;
+    static ulong Fifth() => Spin(600_000 * scale) + 1;
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static ulong Spin(int steps)

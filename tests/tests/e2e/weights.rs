@@ -21,7 +21,7 @@ use crate::thread_time::{expect_near, on_one_cpu};
 fn known_shares_are_shown() {
     require!(root());
     for major in versions() {
-        let measured = measure(&mut require!(App::build("Shop", major)).command(["shares", "2"]), &[]);
+        let measured = measure(&mut require!(App::build("Shop", major)).command(["long-shares", "2"]), &[]);
         for shown in require!(as_perfview_shows(&measured)) {
             for method in ["Half", "Größe計算", "Fifth"] {
                 // PerfView reads an archive's text as Latin-1.
