@@ -107,7 +107,7 @@ impl Session<'_> {
         let status = StatusLine::new(self.launched.is_none());
         let (mut next_tick, mut next_flush) = (Duration::ZERO, FLUSH_INTERVAL);
         let mut sampled = 0;
-        while let Some(batch) = self.drain.next_batch(self.time_left()) {
+        while let Some(batch) = self.drain.next_batch(self.patience(next_tick)) {
             self.take(batch);
             let elapsed = self.elapsed();
             if self.signals.has_come()
@@ -151,6 +151,12 @@ impl Session<'_> {
 
     fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.clock.now().saturating_sub(self.origin))
+    }
+
+    /// Batches come when the target is busy. Looks at its waits must come at moments that it does not choose.
+    fn patience(&self, next_tick: Duration) -> Duration {
+        let until_look = self.recorder.waiting.is_some().then(|| next_tick.saturating_sub(self.elapsed()));
+        self.time_left().min(until_look.unwrap_or(Duration::MAX))
     }
 
     fn time_left(&self) -> Duration {

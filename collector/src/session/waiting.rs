@@ -31,11 +31,18 @@ pub(super) struct Waiting {
     clock: Clock,
     /// Every record from before this has been applied. It is on the collector's clock.
     horizon: u64,
+    /// Whether a look has been allowed to copy a stack. If not, a later switch's sample explains a wait better.
+    may_copy_stacks: bool,
 }
 
 impl Waiting {
     pub(super) fn new(replay: &mut Replay) -> Self {
-        Self { threads: ThreadTime::new(&mut replay.trace), clock: Clock::new(), horizon: 0 }
+        Self {
+            threads: ThreadTime::new(&mut replay.trace),
+            clock: Clock::new(),
+            horizon: 0,
+            may_copy_stacks: false,
+        }
     }
 
     /// Lists the threads that are alive. Whichever starts later has a record.
@@ -91,7 +98,11 @@ impl Waiting {
         let mut waits: Vec<_> = self.threads.unexplained().filter(|wait| age(wait) >= WORTH_A_LOOK).collect();
         waits.sort_by_key(|wait| Reverse(age(wait)));
         waits.truncate(waits.partition_point(|wait| age(wait) >= LONG) + SHORTER_LOOKS);
-        let mut past: Vec<_> = self.threads.unsampled().filter(|past| past.length >= WORTH_A_LOOK).collect();
+        let mut past: Vec<_> = self
+            .threads
+            .unsampled()
+            .filter(|past| self.may_copy_stacks && past.length >= WORTH_A_LOOK)
+            .collect();
         past.sort_by_key(|past| Reverse(past.length));
         let others = past.iter().filter(|past| waits.iter().all(|wait| wait.thread != past.thread));
         let others = others.take(SHORTER_LOOKS).map(|past| (past.thread, past.task));
@@ -108,6 +119,7 @@ impl Waiting {
                 Seen::Gone => Sighting::Gone,
                 Seen::Runnable => Sighting::Runnable,
                 Seen::Asleep { kernel_functions, user, is_kernel_thread } => {
+                    self.may_copy_stacks |= user.is_some();
                     let is_broken = user.is_none() && !is_kernel_thread;
                     let root = is_broken.then(|| replay.trace.frames.intern(Frame::Broken).into());
                     if let Some(kind) = user.map(RecordKind::Sample) {

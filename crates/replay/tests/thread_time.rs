@@ -125,6 +125,21 @@ fn waits_in_which_a_thread_is_seen_awake_do_not_swell_a_later_stack() {
 }
 
 #[test]
+fn a_sighting_of_a_brief_wait_neither_replaces_a_sampled_stack_nor_ends_the_looks() {
+    let mut scene = Scene::new();
+    scene.wait(10 * MS, 18 * MS, Some("sampled"));
+    scene.wait(20 * MS, 28 * MS, None);
+    scene.sight(23 * MS, "seen");
+    scene.threads.advance(30 * MS);
+    scene.wait(30 * MS, 33 * MS, None);
+    scene.threads.add_sighting(ThreadId::from_index(0), 31 * MS..32 * MS, Sighting::Runnable);
+    scene.wait(40 * MS, 43 * MS, None);
+    scene.threads.advance(50 * MS);
+    assert_eq!(Vec::from_iter(scene.threads.unsampled().map(|past| past.length)), [3 * MS]);
+    scene.expect(50 * MS, &[("sampled;BLOCKED_TIME", 16), ("BLOCKED_TIME", 6), ("CPU_TIME", 28)]);
+}
+
+#[test]
 fn waits_that_get_their_stack_late_keep_their_time() {
     let mut scene = Scene::new();
     for start in (100..3000).step_by(100) {

@@ -154,6 +154,16 @@ impl Ledger {
         *account = Account { stack: Some(stack), is_exact: false, since: time, stretches, ..*account };
     }
 
+    /// `stack` takes what had no stack so far, and nothing else.
+    pub(super) fn explain(&mut self, class: Class, time: u64, stack: &[RawFrame], output: &mut Output) {
+        let Self { thread, stretches, .. } = *self;
+        let account = self.account(class, time);
+        if account.stack.is_none() {
+            output.add(thread, class.0, (account.owed_from, account.owed), (stack, time));
+            *account = Account::new(class, time, stretches);
+        }
+    }
+
     /// The blocked time that is waiting for a stack.
     pub(super) fn blocked_without_stack(&self) -> u64 {
         let lacks_stack = |account: &&Account| account.class.0 == State::Blocked && account.stack.is_none();

@@ -8,6 +8,9 @@ use super::ledger::{Class, Ledger, Output, State};
 use super::{Sighting, Unexplained, Unsampled};
 use crate::{RawFrame, Switch, Task};
 
+/// A shorter wait is over before its record has been read. A class of waits ends here.
+const BRIEF: u64 = 1 << 24;
+
 pub(super) struct Timeline {
     task: Task,
     stretch: Stretch,
@@ -35,6 +38,11 @@ impl Stretch {
     fn new(time: u64, state: Option<State>) -> Self {
         let (state, is_known) = (state.unwrap_or(State::Blocked), state.is_some());
         Self { state, is_known, is_sampled: false, began: time, charged: time, stack: None }
+    }
+
+    /// It began at a switch that blocked the thread, and that switch gave no stack.
+    fn is_unsampled_block(&self) -> bool {
+        self.state == State::Blocked && self.is_sampled && self.stack.is_none()
     }
 }
 
@@ -165,24 +173,36 @@ impl Timeline {
         if self.stretch.state == State::Running {
             return self.ledger.charge(Class::RUNNING, from, length);
         }
+        let (is_whole, lasted) =
+            (is_over && from == self.stretch.began, until.saturating_sub(self.stretch.began));
+        if is_whole && lasted < BRIEF && self.stretch.is_unsampled_block() {
+            return self.charge_brief(from, length, output);
+        }
         match self.sighting_until(until) {
             Some(Sighting::Asleep(frames)) if self.stretch.stack.is_none() => {
                 self.stretch.stack = Some(frames.clone());
             }
             Some(Sighting::Runnable) if !self.stretch.is_known => self.stretch.state = State::Readied,
-            // A woken thread hides its stack. Were this no sample, such time would swell the stacks that show.
-            Some(Sighting::Runnable) if self.stretch.state == State::Blocked => {
-                self.stretch.stack.get_or_insert_default();
-            }
             _ => {}
         }
-        let Stretch { state, began, is_sampled, ref stack, .. } = self.stretch;
-        let is_whole = is_over && from == began;
+        let Stretch { state, is_sampled, ref stack, .. } = self.stretch;
         if !is_sampled || (!is_whole && stack.is_some()) {
             let stack = stack.as_deref().unwrap_or_default();
             return output.add(self.ledger.thread, state, (from, length), (stack, from));
         }
-        let class = Class::of_wait(state, until.saturating_sub(began));
-        self.ledger.charge_wait(class, (from, length), stack.clone(), output);
+        self.ledger.charge_wait(Class::of_wait(state, lasted), (from, length), stack.clone(), output);
+    }
+
+    /// A sighting meets a brief wait by chance, and so is a sample of the time that waits of its length take.
+    fn charge_brief(&mut self, from: u64, length: u64, output: &mut Output) {
+        let class = Class::of_wait(State::Blocked, length);
+        self.ledger.charge_wait(class, (from, length), None, output);
+        let stack = match self.sighting_until(from + length) {
+            Some(Sighting::Asleep(frames)) => frames.clone(),
+            // A woken thread hides its stack. Were this no sample, such time would swell the stacks that show.
+            Some(Sighting::Runnable) => Vec::new(),
+            Some(Sighting::Gone) | None => return,
+        };
+        self.ledger.explain(class, from, &stack, output);
     }
 }
