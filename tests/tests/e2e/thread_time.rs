@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Missing, Running, perfview, program, require, root};
@@ -15,11 +16,13 @@ fn thread_time(archive: impl AsRef<Path>) -> Profile {
     Profile::read_view(archive, &ViewKind::ThreadTime)
 }
 
-pub(crate) fn on_one_cpu(arguments: [&str; 2]) -> Result<Command, Missing> {
+/// Workloads that share the CPU would starve each other, so each keeps its turn until it has ended.
+pub(crate) fn on_one_cpu(arguments: [&str; 2]) -> Result<(Command, MutexGuard<'static, ()>), Missing> {
+    static TURN: Mutex<()> = Mutex::new(());
     let app = App::build("Waits", 10)?;
     let mut command = Command::new(program("taskset")?);
     command.args(["--cpu-list", "0"]).args([&app.host, &app.dll]).args(arguments);
-    Ok(command)
+    Ok((command, TURN.lock().unwrap_or_else(PoisonError::into_inner)))
 }
 
 /// The milliseconds in `method` under one of `leaves`.
@@ -122,7 +125,8 @@ fn a_process_that_never_runs_still_makes_an_archive() {
 #[test]
 fn waiting_for_a_cpu_is_what_the_scheduler_says() {
     require!(root());
-    let measured = measure(&mut require!(on_one_cpu(["rivals", "1.5"])), &["--thread-time"]);
+    let (mut rivals, _turn) = require!(on_one_cpu(["rivals", "1.5"]));
+    let measured = measure(&mut rivals, &["--thread-time"]);
     let (profile, clocks) = (thread_time(measured.archive()), &measured.clocks.0);
     expect_near("queued", time_in(&profile, "Places.Compute(", &["READIED_TIME"]), clocks["Queued"], 5.0);
     expect_near("ran", time_in(&profile, "Places.Compute(", &["CPU_TIME"]), clocks["Ran"], 10.0);
@@ -140,7 +144,7 @@ fn capture_storm(folder: &Path, workload: [&str; 2], frequency: &str) -> Result<
         until grep -qs Sampling said; do sleep 0.05; done
         echo >&3; until grep -q rounds report; do sleep 0.2; done
         kill -TERM $collector; wait $collector && cat report && cat said >&2"#;
-    let (storm, mut command) = (on_one_cpu(workload)?, in_pid_namespace(folder, script)?);
+    let ((storm, _turn), mut command) = (on_one_cpu(workload)?, in_pid_namespace(folder, script)?);
     command.env("FREQUENCY", frequency).arg(storm.get_program()).args(storm.get_args());
     let ended = run(&mut command).expect_success();
     let clocks = Clocks::parse(ended.stdout.lines().last().unwrap());

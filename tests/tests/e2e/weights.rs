@@ -82,7 +82,7 @@ fn an_archive_cut_to_a_time_range_reports_as_that_range_of_the_whole() {
 
 #[test]
 fn a_storm_of_switches_moves_the_timers_to_the_cpus_and_keeps_cpu_time_true() {
-    let (storm, folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
+    let ((storm, _turn), folder) = (require!(on_one_cpu(["storm", "2"])), tempfile::tempdir().unwrap());
     let script = r#"yes >/dev/null & "$0" collect capture "$@""#;
     let mut command = require!(in_pid_namespace(folder.path(), script));
     command.args(["--frequency", "500", "--", "bash", "-c", r#"TIMEFORMAT="%U %S"; time "$@""#, "bash"]);
