@@ -98,11 +98,10 @@ impl Waiting {
         let mut waits: Vec<_> = self.threads.unexplained().filter(|wait| age(wait) >= WORTH_A_LOOK).collect();
         waits.sort_by_key(|wait| Reverse(age(wait)));
         waits.truncate(waits.partition_point(|wait| age(wait) >= LONG) + SHORTER_LOOKS);
-        let mut past: Vec<_> = self
-            .threads
-            .unsampled()
-            .filter(|past| self.may_copy_stacks && past.length >= WORTH_A_LOOK)
-            .collect();
+        let mut past = Vec::new();
+        if self.may_copy_stacks {
+            past.extend(self.threads.unsampled().filter(|past| past.length >= WORTH_A_LOOK));
+        }
         past.sort_by_key(|past| Reverse(past.length));
         let others = past.iter().filter(|past| waits.iter().all(|wait| wait.thread != past.thread));
         let others = others.take(SHORTER_LOOKS).map(|past| (past.thread, past.task));

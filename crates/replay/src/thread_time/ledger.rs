@@ -38,6 +38,11 @@ impl Class {
         let size = (length >> 12).checked_ilog(4).unwrap_or(0);
         Self(state, if state == State::Readied { size.min(Self::DISPLACED.1) } else { size })
     }
+
+    /// Blocked for under 17 ms, and so over before its record has been read.
+    pub(super) fn is_brief_block(self) -> bool {
+        self.0 == State::Blocked && self.1 < 6
+    }
 }
 
 pub(super) struct Output {
@@ -129,7 +134,7 @@ impl Ledger {
         stack: Option<Vec<RawFrame>>,
         output: &mut Output,
     ) {
-        let Self { thread, stretches, .. } = *self;
+        let stretches = self.stretches;
         let is_exact = std::mem::replace(&mut self.last_wait_had_stack, stack.is_some());
         if let Some(stack) = stack {
             self.restack(class, time, stack, output);
@@ -137,8 +142,7 @@ impl Ledger {
         } else {
             let account = self.account(class, time);
             if account.is_exact || account.has_moved_on(time, stretches) {
-                account.settle(thread, output);
-                *account = Account::new(class, time, stretches);
+                self.reopen(class, time, output);
             }
         }
         self.charge(class, time, length);
@@ -155,13 +159,19 @@ impl Ledger {
     }
 
     /// `stack` takes what had no stack so far, and nothing else.
-    pub(super) fn explain(&mut self, class: Class, time: u64, stack: &[RawFrame], output: &mut Output) {
+    pub(super) fn explain(&mut self, class: Class, time: u64, stack: Vec<RawFrame>, output: &mut Output) {
+        if self.account(class, time).stack.is_none() {
+            self.restack(class, time, stack, output);
+            self.reopen(class, time, output);
+        }
+    }
+
+    /// Hands on what the class is owed, and starts it again without a stack.
+    fn reopen(&mut self, class: Class, time: u64, output: &mut Output) {
         let Self { thread, stretches, .. } = *self;
         let account = self.account(class, time);
-        if account.stack.is_none() {
-            output.add(thread, class.0, (account.owed_from, account.owed), (stack, time));
-            *account = Account::new(class, time, stretches);
-        }
+        account.settle(thread, output);
+        *account = Account::new(class, time, stretches);
     }
 
     /// The blocked time that is waiting for a stack.

@@ -8,9 +8,6 @@ use super::ledger::{Class, Ledger, Output, State};
 use super::{Sighting, Unexplained, Unsampled};
 use crate::{RawFrame, Switch, Task};
 
-/// A shorter wait is over before its record has been read. A class of waits ends here.
-const BRIEF: u64 = 1 << 24;
-
 pub(super) struct Timeline {
     task: Task,
     stretch: Stretch,
@@ -38,11 +35,6 @@ impl Stretch {
     fn new(time: u64, state: Option<State>) -> Self {
         let (state, is_known) = (state.unwrap_or(State::Blocked), state.is_some());
         Self { state, is_known, is_sampled: false, began: time, charged: time, stack: None }
-    }
-
-    /// It began at a switch that blocked the thread, and that switch gave no stack.
-    fn is_unsampled_block(&self) -> bool {
-        self.state == State::Blocked && self.is_sampled && self.stack.is_none()
     }
 }
 
@@ -173,10 +165,11 @@ impl Timeline {
         if self.stretch.state == State::Running {
             return self.ledger.charge(Class::RUNNING, from, length);
         }
-        let (is_whole, lasted) =
-            (is_over && from == self.stretch.began, until.saturating_sub(self.stretch.began));
-        if is_whole && lasted < BRIEF && self.stretch.is_unsampled_block() {
-            return self.charge_brief(from, length, output);
+        let Stretch { began, is_sampled, .. } = self.stretch;
+        let is_whole = is_over && from == began;
+        let class = Class::of_wait(self.stretch.state, until.saturating_sub(began));
+        if is_whole && is_sampled && class.is_brief_block() && self.stretch.stack.is_none() {
+            return self.charge_brief(class, (from, length), output);
         }
         match self.sighting_until(until) {
             Some(Sighting::Asleep(frames)) if self.stretch.stack.is_none() => {
@@ -185,17 +178,16 @@ impl Timeline {
             Some(Sighting::Runnable) if !self.stretch.is_known => self.stretch.state = State::Readied,
             _ => {}
         }
-        let Stretch { state, is_sampled, ref stack, .. } = self.stretch;
+        let Stretch { state, ref stack, .. } = self.stretch;
         if !is_sampled || (!is_whole && stack.is_some()) {
             let stack = stack.as_deref().unwrap_or_default();
             return output.add(self.ledger.thread, state, (from, length), (stack, from));
         }
-        self.ledger.charge_wait(Class::of_wait(state, lasted), (from, length), stack.clone(), output);
+        self.ledger.charge_wait(class, (from, length), stack.clone(), output);
     }
 
     /// A sighting meets a brief wait by chance, and so is a sample of the time that waits of its length take.
-    fn charge_brief(&mut self, from: u64, length: u64, output: &mut Output) {
-        let class = Class::of_wait(State::Blocked, length);
+    fn charge_brief(&mut self, class: Class, (from, length): (u64, u64), output: &mut Output) {
         self.ledger.charge_wait(class, (from, length), None, output);
         let stack = match self.sighting_until(from + length) {
             Some(Sighting::Asleep(frames)) => frames.clone(),
@@ -203,6 +195,6 @@ impl Timeline {
             Some(Sighting::Runnable) => Vec::new(),
             Some(Sighting::Gone) | None => return,
         };
-        self.ledger.explain(class, from, &stack, output);
+        self.ledger.explain(class, from, stack, output);
     }
 }
