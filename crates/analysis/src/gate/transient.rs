@@ -3,7 +3,7 @@
 use perfbridge_trace::{Frame, FrameId, Naming, StackId, Table, Tier, Trace, ViewKind};
 
 use crate::Profile;
-use crate::overview::is_runtime_module;
+use crate::overview::is_runtime;
 use crate::profile::Kept;
 
 /// How a thread spins, or gives up its CPU.
@@ -73,11 +73,7 @@ fn is_warm_up(trace: &Trace, frame: FrameId) -> bool {
                 | Tier::PreJit
         ),
         // Its helpers count calls and types for code that is not yet optimized.
-        Some(Naming::Function { module: Some(module), .. } | Naming::Unknown { module: Some(module) })
-            if is_runtime_module(module) =>
-        {
-            true
-        }
+        _ if trace.frame_module(frame).is_some_and(|module| is_runtime(&trace.modules[module])) => true,
         // A method's first body has no known tier. One without a token is dynamic, and is never compiled again.
         _ => match trace.frames[frame] {
             Frame::Jit { code, .. } => trace.code[code].token.is_some(),

@@ -18,7 +18,7 @@ pub use self::attribution::Subsystem;
 use self::attribution::{Attribution, Spent};
 pub use self::findings::Finding;
 pub use self::methods::{Callee, HotMethod};
-pub(crate) use self::roles::{is_background_compiler, is_runtime_module};
+pub(crate) use self::roles::{is_background_compiler, is_runtime};
 use self::selection::Selection;
 pub use self::text::shell_word;
 use crate::{Error, Profile, Query, Subject, Summary};

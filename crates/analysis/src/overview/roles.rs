@@ -29,6 +29,7 @@ pub(super) enum Role {
 /// The garbage collector also allocates, so only its functions' names or the runtime's events tell a collection.
 const RUNTIME: &[&str] = &["coreclr", "clr", "mscorwks", "coreclrtraceptprovider", "clrgc", "clrgcexp"];
 const COMPILER: &[&str] = &["clrjit", "mscorjit"];
+const LIBRARY_EXTENSIONS: &[&str] = &["so", "dll", "dylib"];
 
 /// Packages lie in the application's folder like its own assemblies. These are the most used.
 const PACKAGES: &[&str] = &[
@@ -100,25 +101,34 @@ pub(super) fn is_pool_thread(name: &str) -> bool {
     name.starts_with(".NET TP Worker") || name.starts_with(".NET ThreadPool")
 }
 
-/// A module's name without `lib` and its extensions.
-fn stem(name: &str) -> &str {
-    name.strip_prefix("lib").unwrap_or(name).split('.').next().unwrap_or_default()
+/// [`Role::Runtime`] or [`Role::Jit`], if `module` is one of the runtime's own libraries.
+fn in_runtime(module: &Module) -> Option<Role> {
+    let (stem, extension) = module.name.split_once('.').unwrap_or((&module.name, "so"));
+    let is_among = |names: &[&str], name: &str| names.iter().any(|known| name.eq_ignore_ascii_case(known));
+    match stem.strip_prefix("lib").unwrap_or(stem) {
+        // An assembly may be called `Clr.Tools`, and another tool's text does not say that it is one.
+        _ if module.kind == ModuleKind::Managed || !is_among(LIBRARY_EXTENSIONS, extension) => None,
+        stem if is_among(RUNTIME, stem) => Some(Role::Runtime),
+        stem if is_among(COMPILER, stem) => Some(Role::Jit),
+        _ => None,
+    }
 }
 
-/// Whether the module of this name is the runtime or its compiler.
-pub(crate) fn is_runtime_module(name: &str) -> bool {
-    RUNTIME.iter().chain(COMPILER).any(|known| stem(name).eq_ignore_ascii_case(known))
+/// Whether `module` is the runtime or its compiler.
+pub(crate) fn is_runtime(module: &Module) -> bool {
+    in_runtime(module).is_some()
 }
 
 /// The role of all code in `module`, whose functions may have roles of their own. `name` is the one that is shown.
 pub(super) fn of_module(module: &Module, name: &str, is_managed: bool) -> Role {
     let name = name.to_lowercase();
     let is_among = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    match stem(&name) {
+    if let Some(role) = in_runtime(module) {
+        return role;
+    }
+    match name.split('.').next().unwrap_or_default() {
         _ if module.kind == ModuleKind::Kernel || module.path.ends_with(".sys") => Role::Kernel,
         "kernel" | "vmlinux" | "ntoskrnl" | "hal" if !is_managed => Role::Kernel,
-        stem if RUNTIME.contains(&stem) => Role::Runtime,
-        stem if COMPILER.contains(&stem) => Role::Jit,
         _ if is_among(&["system.private.corelib", "mscorlib"]) => Role::CoreLibrary,
         _ if is_among(&["system.", "microsoft."]) || (is_managed && is_among(PACKAGES)) => Role::Library,
         _ if is_managed && (is_system(module) && name == module.name.to_lowercase()) => Role::Library,

@@ -163,6 +163,7 @@ fn warming_up_and_spinning_fail_no_gate_with_one_baseline() {
         expect(growing(helper, 300, 1000), "Undecided", "warming up");
         expect(growing(spin, 300, 0), "Undecided", "waiting for a CPU");
         expect(growing(helper, 300, 0), "Failed", "");
+        expect(growing("work > Clr.Tools!Clr.Tools.Parser.Parse()", 300, 1000), "Failed", "");
         expect(growing(helper, 1000, 1000), "Failed", "");
     }
 }

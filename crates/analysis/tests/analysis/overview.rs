@@ -20,6 +20,8 @@ fn a_subsystem_is_told_by_module_by_caller_or_by_thread_and_never_guessed() {
     let core = "System.Private.CoreLib!System.";
     for (below_main, subsystem) in [
         ("Shop!Shop.Cart.Add()", "my-code"),
+        ("Clr.Tools!Clr.Tools.Parser.Parse()", "my-code"),
+        ("CLR.dll!?", "runtime"),
         ("System.Linq!System.Linq.Enumerable.Sum()", "libraries"),
         ("Npgsql!Npgsql.Reader.Read()", "libraries"),
         ("libcoreclr.so!?", "runtime"),
