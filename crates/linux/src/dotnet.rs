@@ -1,12 +1,15 @@
 //! Finds the .NET runtime in a process, and gives its reader the process's memory and mappings.
 //!
-//! All of it is read through `/proc`. The process does nothing, and cannot tell.
+//! All of it is read through the kernel. The process does nothing, and cannot tell.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 use perfbridge_clr::memory::{AttachError, Memory, Region, Runtime, RuntimeLibrary, Target};
 use perfbridge_replay::{Mapping, MemorySource, PromptDeadline};
 use perfbridge_symbolizer::{MappedFile, RuntimeExports};
@@ -16,19 +19,33 @@ use crate::proc;
 use crate::root::Root;
 use crate::target_file::TargetFile;
 
-/// The memory of one process instance. A later owner of the pid is never read through it.
-pub struct ProcessMemory(File);
+/// The memory of one process instance. It never gives that of a later owner of the pid.
+pub struct ProcessMemory {
+    pid: Pid,
+    file: File,
+}
 
 impl ProcessMemory {
     /// It takes the permission to trace the process, but does not trace it.
     pub fn open(pid: u32) -> io::Result<Self> {
-        File::open(proc::entry(pid, "mem")).map(Self)
+        Ok(Self { pid: Pid::from_raw(pid.cast_signed()), file: File::open(proc::entry(pid, "mem"))? })
     }
 }
 
 impl Memory for ProcessMemory {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        self.0.read_at(buffer, address).unwrap_or(0)
+        self.file.read_at(buffer, address).unwrap_or(0)
+    }
+
+    /// `process_vm_readv` takes many ranges, but from whichever program has the pid. So they count only if the file
+    /// can still be read afterwards: it gives nothing once the process has exited or run another program.
+    fn read_all(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> usize {
+        let Some(first) = ranges.first() else { return 0 };
+        let place =
+            |at: &Range<u64>| RemoteIoVec { base: at.start as usize, len: (at.end - at.start) as usize };
+        let places = Vec::from_iter(ranges.iter().map(place));
+        let filled = process_vm_readv(self.pid, &mut [IoSliceMut::new(buffer)], &places).ok();
+        filled.filter(|_| self.read(first.start, &mut [0]) == 1).unwrap_or(0)
     }
 }
 

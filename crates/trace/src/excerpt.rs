@@ -1,6 +1,6 @@
 //! Carries some frames from one trace to another, with the rows that they refer to and no others.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,27 +29,42 @@ impl Excerpt {
 #[derive(Debug, Default)]
 pub struct Exporter {
     pending: Excerpt,
-    /// By id. Every frame of every sample is looked up here.
-    frames: Vec<bool>,
-    modules: FxHashSet<ModuleId>,
-    code: FxHashSet<CodeId>,
-    texts: FxHashSet<TextId>,
-    source_files: FxHashSet<SourceFileId>,
+    frames: IdSet,
+    modules: IdSet,
+    code: IdSet,
+    texts: IdSet,
+    source_files: IdSet,
+}
+
+/// Rows of one table. Every frame of every sample is looked up in one, which hashing would make slow.
+#[derive(Debug, Default)]
+struct IdSet(Vec<bool>);
+
+impl IdSet {
+    #[inline]
+    fn contains(&self, id: impl Id) -> bool {
+        self.0.get(id.index()) == Some(&true)
+    }
+
+    /// Says whether it was new.
+    fn insert(&mut self, id: impl Id) -> bool {
+        self.0.resize(self.0.len().max(id.index() + 1), false);
+        !std::mem::replace(&mut self.0[id.index()], true)
+    }
 }
 
 impl Exporter {
     /// Adds `frame` and all that it refers to, unless it was added before.
     #[inline]
     pub fn add_frame(&mut self, trace: &Trace, frame: FrameId) {
-        if self.frames.get(frame.index()) != Some(&true) {
+        if !self.frames.contains(frame) {
             self.update_frame(trace, frame);
         }
     }
 
     /// Adds `frame` in any case, as when it has gained a name.
     pub fn update_frame(&mut self, trace: &Trace, id: FrameId) {
-        self.frames.resize(self.frames.len().max(id.index() + 1), false);
-        self.frames[id.index()] = true;
+        self.frames.insert(id);
         match trace.frames[id] {
             Frame::Address { module, .. } => self.add_module(trace, module),
             Frame::Jit { code, .. } => self.add_code(trace, code),
@@ -74,7 +89,7 @@ impl Exporter {
 
     /// Adds `module`, unless it was added before.
     pub fn add_module(&mut self, trace: &Trace, module: ModuleId) {
-        if !self.modules.contains(&module) {
+        if !self.modules.contains(module) {
             self.update_module(trace, module);
         }
     }

@@ -96,6 +96,11 @@ impl Registers {
         registers
     }
 
+    /// The instruction pointer.
+    pub fn ip(&self) -> u64 {
+        self.ip
+    }
+
     /// The stack pointer.
     pub fn sp(&self) -> u64 {
         self.values[usize::from(self.architecture.stack_pointer())]

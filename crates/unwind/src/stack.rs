@@ -22,6 +22,14 @@ pub(crate) struct StackCopy<'a> {
 const LARGEST_STACK: u64 = 1 << 30;
 
 impl StackCopy<'_> {
+    /// Each step of a walk would wait for its own cache miss. Those of independent reads overlap.
+    pub(crate) fn warm_cache(self) {
+        const CACHE_LINE: usize = 64;
+        const USUAL_DEPTH: usize = 8 << 10;
+        let usual = &self.bytes[..self.bytes.len().min(USUAL_DEPTH)];
+        std::hint::black_box(usual.iter().step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
+    }
+
     #[inline]
     pub(crate) fn word(self, address: u64) -> Result<u64, Stuck> {
         let offset = address.checked_sub(self.base).filter(|&offset| offset < LARGEST_STACK);

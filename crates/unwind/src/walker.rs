@@ -107,6 +107,7 @@ impl UserStack<'_> {
             return follow_chain(addresses, self.chain_is_cut, code, frames).0;
         };
         let copy = StackCopy { base: registers.sp(), bytes: self.bytes };
+        copy.warm_cache();
         let completed = asleep::with_frame_pointer(registers, copy, code);
         let registers = completed.as_ref().unwrap_or(registers);
         let mut walk = Walk { registers: registers.clone(), copy, restores_all: false };

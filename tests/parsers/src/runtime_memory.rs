@@ -53,7 +53,9 @@ pub fn methods_in_memory(bytes: &[u8]) -> Option<Vec<(String, u64)>> {
 
     let (mut snapshot, mut methods) = (runtime.snapshot(), Vec::new());
     for heap in snapshot.heaps().ok()? {
-        for start in snapshot.starts(&heap, 0).unwrap_or_default() {
+        let starts = snapshot.starts(&heap, 0).unwrap_or_default();
+        snapshot.prefetch(&starts, 64);
+        for start in starts {
             if let Ok(Code::Method(body)) = snapshot.code_at(start.wrapping_add(1))
                 && let Ok(compiled) = snapshot.describe(&body)
             {

@@ -6,7 +6,7 @@ use perfbridge_symbolizer::AssemblyMetadata;
 
 use super::Assembly;
 use super::layout::Layout;
-use super::reader::{Offset, Reader, Refusal, Result, check};
+use super::reader::{Offset, Reader, Refusal, Result, check, printable};
 use super::types::{Lifetime, Types};
 
 const KIND_MASK: u16 = 7;
@@ -49,19 +49,31 @@ enum Kind {
 
 /// A `DynamicMethod` or an IL stub, which keeps its own name.
 pub(super) struct Dynamic {
-    pub(super) name: String,
-    pub(super) signature: Vec<u8>,
+    /// Its name and then its signature. A scan only hashes them.
+    pub(super) text: Vec<u8>,
+    pub(super) name_length: usize,
     /// Where the two lie, which often tells it from an earlier method of the same name.
     pub(super) pointers: [u64; 2],
 }
 
 impl MethodDesc {
+    /// The address of the chunk that holds the one at `address`.
+    #[inline]
+    pub(super) fn chunk(reader: &mut Reader, layout: &Layout, address: u64) -> Result<u64> {
+        let index = reader.u8(address.plus(layout.method.chunk_index))?;
+        Ok(address.wrapping_sub(8 * u64::from(index) + layout.method.chunk_header_size))
+    }
+
+    pub(super) fn is_dynamic(reader: &mut Reader, layout: &Layout, address: u64) -> bool {
+        reader.u16(address.plus(layout.method.flags)).is_ok_and(|flags| flags & KIND_MASK == DYNAMIC)
+    }
+
     pub(super) fn read(reader: &mut Reader, layout: &Layout, address: u64) -> Result<Self> {
-        let layout = &layout.method;
+        let (chunk, layout) = (Self::chunk(reader, layout, address)?, &layout.method);
         let index = reader.u8(address.plus(layout.chunk_index))?;
-        let chunk = address.wrapping_sub(8 * u64::from(index) + layout.chunk_header_size);
         let is_inside = address.is_multiple_of(8) && index <= reader.u8(chunk.plus(layout.chunk_size))?;
         check(is_inside, "a method lies outside its chunk")?;
+        let table = reader.pointer(chunk.plus(layout.chunk_table))?;
 
         let flags = reader.u16(address.plus(layout.flags))?;
         let size = match flags & KIND_MASK {
@@ -80,21 +92,21 @@ impl MethodDesc {
             let [is_stub, is_emitted] = layout.dynamic_kinds.map(|kind| dynamic_flags & kind != 0);
             check(is_stub != is_emitted, "a dynamic method is of no known kind")?;
             let name_address = reader.pointer(address.plus(layout.dynamic_name))?;
-            let name = reader.name(name_address)?;
-            check(is_emitted || name.starts_with("IL_STUB"), "an IL stub does not have a stub's name")?;
             let signature = reader.pointer(address.plus(layout.signature))?;
             let signature_size = reader.u32(address.plus(layout.signature_size))?;
-            Kind::Dynamic(Dynamic {
-                name,
-                signature: reader.bytes(signature, signature_size, MAX_SIGNATURE)?,
-                pointers: [name_address, signature],
-            })
+            let mut text = reader.c_string(name_address)?;
+            check(
+                is_emitted || printable(&text)?.starts_with("IL_STUB"),
+                "an IL stub does not have a stub's name",
+            )?;
+            let name_length = text.len();
+            reader.append(signature, signature_size, MAX_SIGNATURE, &mut text)?;
+            Kind::Dynamic(Dynamic { text, name_length, pointers: [name_address, signature] })
         } else {
             let low = u32::from(reader.u16(address.plus(layout.token))?) % (1 << layout.token_bits);
             let high = u32::from(reader.u16(chunk.plus(layout.chunk_token))?);
             Kind::Defined((high << layout.token_bits | low) % (1 << 24))
         };
-        let table = reader.pointer(chunk.plus(layout.chunk_table))?;
         Ok(Self { address, table, kind, first_body: first_body.transpose()? })
     }
 
@@ -127,14 +139,16 @@ impl MethodDesc {
                 let (function, token) = (format!("{}.{name}", owner.name), Some(METHOD_DEF_TABLE | row));
                 Ok(NamedMethod { assembly: owner.assembly, function, token })
             }
-            Kind::Dynamic(Dynamic { name, signature, .. }) => {
+            Kind::Dynamic(Dynamic { text, name_length, .. }) => {
+                let (name, signature) = text.split_at(*name_length);
+                let name = printable(name)?;
                 let assembly = types.assembly_of(self.table, lifetime)?;
                 let parameters = assembly
                     .with_metadata(|metadata| AssemblyMetadata::parameters(signature, metadata, dialect));
                 let parameters = parameters.ok_or(Refusal::Inconsistent("a signature is not one"))?;
                 Ok(NamedMethod {
                     assembly,
-                    function: format!("dynamicClass.{name}{parameters}"),
+                    function: ["dynamicClass.", name, &parameters].concat(),
                     token: None,
                 })
             }

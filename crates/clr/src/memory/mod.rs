@@ -23,6 +23,7 @@
 //! - The target is 64-bit and little-endian.
 
 mod assemblies;
+mod blocks;
 mod code_heap;
 mod debug_info;
 mod descriptor;
@@ -30,6 +31,7 @@ mod images;
 mod inlining;
 mod layout;
 mod method_desc;
+mod prefetch;
 mod reader;
 mod runtime;
 mod sections;

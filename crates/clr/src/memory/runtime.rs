@@ -6,11 +6,12 @@ use std::sync::Arc;
 use perfbridge_symbolizer::{MappedFile, RuntimeExports};
 
 use super::assemblies::Assemblies;
+use super::blocks::ReadSize;
 use super::code_heap::MAP_BUDGET;
 use super::descriptor::Descriptor;
 use super::images::Images;
 use super::layout::{KNOWN_VERSIONS, Layout};
-use super::reader::{LARGE_BLOCK, Offset, Reader, Refusal, SMALL_BLOCK, check};
+use super::reader::{Offset, Reader, Refusal, check};
 use super::sections::Sections;
 use super::types::TypeCache;
 use super::{CodeHeap, Memory, Snapshot, Target};
@@ -111,7 +112,7 @@ impl Runtime {
     /// Begins a look at it.
     pub fn snapshot(&mut self) -> Snapshot<'_> {
         self.shared_since = None;
-        self.reader.restart(LARGE_BLOCK);
+        self.reader.cache.restart(ReadSize::Page);
         self.resume_snapshot()
     }
 
@@ -121,7 +122,7 @@ impl Runtime {
     pub fn snapshot_after(&mut self, time: u64, clock: impl FnOnce() -> u64) -> (Snapshot<'_>, u64) {
         self.shared_since.take_if(|began| *began <= time || *began - time > MAX_SAMPLE_AGE);
         let began = *self.shared_since.get_or_insert_with(|| {
-            self.reader.restart(SMALL_BLOCK);
+            self.reader.cache.restart(ReadSize::Small);
             clock()
         });
         (self.resume_snapshot(), began)

@@ -15,7 +15,7 @@ use super::reader::{Reader, Result};
 use super::runtime::Caches;
 use super::sections::{Section, Sections};
 use super::types::{Lifetime, Types};
-use super::{Assembly, Body, CodeHeap, Inlining, NamedMethod, tier};
+use super::{Assembly, Body, CodeHeap, Inlining, NamedMethod, prefetch, tier};
 
 /// What lies at an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub struct Fingerprint {
     pub instance: u32,
 }
 
-/// Answers questions with as few reads as it can. It sees each page as it was when first read, so drop it soon.
+/// Answers questions with as few reads as it can. What it sees may be as old as itself, so drop it soon.
 pub struct Snapshot<'a> {
     pub(super) reader: &'a mut Reader,
     pub(super) sections: Sections<'a>,
@@ -115,6 +115,31 @@ impl<'a> Snapshot<'a> {
     pub fn body_at(&mut self, start: u64) -> Option<Body> {
         let (_, heap) = self.caches.heaps.range(..=start).next_back()?;
         heap.body(self.reader, self.sections.layout, start).ok()?.filter(|_| heap.range.contains(&start))
+    }
+
+    /// Reads together what later calls would read one by one, of the bodies that start here and `code_size` bytes of each.
+    pub fn prefetch(&mut self, starts: &[u64], code_size: usize) {
+        prefetch::bodies(self.reader, self.sections.layout, starts, code_size as u64);
+    }
+
+    /// Passes on each body at `starts` that can be read, with its fingerprint and a time by `clock` after its reading.
+    pub fn for_each_fingerprint(
+        &mut self,
+        heap: &CodeHeap,
+        starts: &[u64],
+        clock: impl Fn() -> u64,
+        mut each: impl FnMut(&mut Self, &Body, Fingerprint, u64),
+    ) {
+        let mut found = Vec::new();
+        for starts in starts.chunks(prefetch::MAX_BODIES) {
+            self.prefetch(starts, 0);
+            found.extend(starts.iter().filter_map(|&start| {
+                let body = self.body(heap, start).ok()??;
+                Some((self.fingerprint(&body).ok()?, body))
+            }));
+            let time = clock();
+            found.drain(..).for_each(|(fingerprint, body)| each(self, &body, fingerprint, time));
+        }
     }
 
     /// The body's fingerprint. For a dynamic method it costs less than the name.
@@ -212,7 +237,7 @@ fn lifetime(body: &Body) -> Lifetime {
 fn fingerprint(body: &Body, desc: &MethodDesc, name: Option<&NamedMethod>) -> Fingerprint {
     let (dynamic, module) = (desc.dynamic(), name.map(|name| &name.assembly.module));
     let text = (
-        dynamic.map(|it| (&it.name, &it.signature)),
+        dynamic.map(|it| (&it.text, it.name_length)),
         name.map(|name| &name.function),
         module.map(|it| (&it.name, it.identity.mvid)),
     );

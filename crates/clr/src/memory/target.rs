@@ -10,6 +10,21 @@ use perfbridge_symbolizer::{FileData, MappedFile, SharedFile};
 pub trait Memory: Send + Sync {
     /// Fills `buffer` as far as the memory can be read, and says how far that was.
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// Fills `buffer`, which is as long as `ranges` together, with one after another. Says how far it came.
+    ///
+    /// It is only a cheaper way than [`read`](Self::read), and may stop where that would not.
+    fn read_all(&self, ranges: &[Range<u64>], buffer: &mut [u8]) -> usize {
+        let mut filled = 0;
+        for range in ranges {
+            let end = filled + (range.end - range.start) as usize;
+            filled += self.read(range.start, &mut buffer[filled..end]);
+            if filled < end {
+                break;
+            }
+        }
+        filled
+    }
 }
 
 /// One mapping of a process.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use perfbridge_clr::memory::{AttachError, Code, Memory, Runtime};
 use perfbridge_linux::dotnet::ProcessMemory;
@@ -42,7 +43,11 @@ fn right_names(waiting: &Waiting) -> BTreeMap<u64, String> {
 fn count_named(runtime: &mut Runtime, right: &BTreeMap<u64, String>, case: &str) -> usize {
     let mut snapshot = runtime.snapshot();
     let mut count = 0;
-    for (&start, name) in right {
+    for (index, (&start, name)) in right.iter().enumerate() {
+        // Some are read together, and the others one by one.
+        if index % 16 == 0 {
+            snapshot.prefetch(&Vec::from_iter(right.range(start..).take(8).map(|(&start, _)| start)), 64);
+        }
         if let Ok(Code::Method(body)) = snapshot.code_at(start)
             && let Ok(method) = snapshot.describe(&body)
         {
@@ -157,18 +162,26 @@ fn garbage_gives_no_wrong_name() {
         for seed in 0..24u64 {
             // One page in so many holds noise, or pointers into itself.
             let rarity = [1, 4, 40, 400][seed as usize % 4];
+            let is_damaged = Arc::new(AtomicBool::new(true));
+            let switch = is_damaged.clone();
             let memory = Edited(waiting.memory.clone(), move |from: u64, bytes: &mut [u8]| {
                 let noise = |at: u64| FxBuildHasher.hash_one((FxBuildHasher.hash_one(at), seed));
-                if noise(from >> 12) % rarity == 0 {
+                if switch.load(Ordering::Relaxed) && noise(from >> 12) % rarity == 0 {
                     for (at, word) in (from..).step_by(8).zip(bytes.as_chunks_mut::<8>().0) {
                         *word = if seed < 12 { noise(at) } else { from + noise(at) % 512 * 8 }.to_le_bytes();
                     }
                 }
             });
-            if let Ok(mut runtime) = waiting.loaded.attach(Arc::new(memory)) {
-                assert!(rarity > 1, ".NET {major}: pure garbage passed the self-test");
-                named += count_named(&mut runtime, &right, &format!(".NET {major}, seed {seed}"));
-            }
+            let memory = Arc::new(memory);
+            let attached = waiting.loaded.attach(memory.clone());
+            assert!(rarity > 1 || attached.is_err(), ".NET {major}: pure garbage passed the self-test");
+            // What the self-test refuses may as well come after it.
+            let mut runtime = attached.unwrap_or_else(|_| {
+                is_damaged.store(false, Ordering::Relaxed);
+                waiting.loaded.attach(memory).unwrap()
+            });
+            is_damaged.store(true, Ordering::Relaxed);
+            named += count_named(&mut runtime, &right, &format!(".NET {major}, seed {seed}"));
         }
         assert!(named > 0, ".NET {major}: no damaged runtime was read at all");
     }

@@ -3,5 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "a test helper fails by panicking")]
 
 mod damage;
+mod prefetch;
 mod rundown;
 mod support;

@@ -9,7 +9,7 @@ use super::collectible::{Collectible, Observation};
 use super::method_list::MethodList;
 use super::untracked::Untracked;
 use super::watch_list::WatchList;
-use super::{ALWAYS, CodeSource, Listed, Load, LoadedCode, PromptDeadline, Withdrawal};
+use super::{ALWAYS, CodeSource, Listed, Load, LoadedCode, PromptDeadline, Withdrawal, rules};
 
 const MILLISECOND: u64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;
@@ -85,12 +85,13 @@ impl MemorySource {
         if self.status().is_ok() && now >= self.schedule.scan {
             let has_found_any = self.scan_collectible(now);
             let Schedule { scan, scan_interval, earliest_scan, .. } = &mut self.schedule;
-            *scan_interval = if has_found_any { 0 } else { 2 * *scan_interval };
+            let pause = ((self.clock)() - now) * PAUSE_PER_PASS;
+            *scan_interval = if has_found_any { 0 } else { 2 * pause.max(*scan_interval) };
             *scan_interval = (*scan_interval).clamp(SCAN_INTERVALS.start, SCAN_INTERVALS.end);
-            *earliest_scan = now + SCAN_INTERVALS.start.max(((self.clock)() - now) * PAUSE_PER_PASS);
+            *earliest_scan = now + SCAN_INTERVALS.start.max(pause);
             *scan = (*earliest_scan).max(now + *scan_interval);
         }
-        // Its snapshot also frees the buffer of the last.
+        // Its snapshot also frees a buffer that is no longer needed.
         self.read_watched(now);
         if let Ok(runtime) = &mut self.attachment.runtime
             && now >= self.schedule.release
@@ -134,19 +135,18 @@ impl MemorySource {
         let Ok(runtime) = &mut self.attachment.runtime else { return false };
         let mut snapshot = runtime.snapshot();
         let Ok(heaps) = snapshot.heaps() else { return false };
-        let mut has_found_any = false;
+        let (mut has_found_any, mut found) = (false, Vec::new());
         for heap in heaps.iter().filter(|heap| heap.is_collectible) {
-            for start in snapshot.starts(heap, 0).unwrap_or_default() {
-                if !self.collectible.mark(start)
-                    && let Ok(Some(body)) = snapshot.body(heap, start)
-                    && let Ok(fingerprint) = snapshot.fingerprint(&body)
-                {
-                    has_found_any = true;
-                    self.watched.add(start);
-                    self.collectible.observe(&body.range, fingerprint, began..(self.clock)());
-                    self.collectible.mark(start);
-                }
-            }
+            let mut starts = snapshot.starts(heap, 0).unwrap_or_default();
+            starts.retain(|&start| !self.collectible.mark(start));
+            snapshot.for_each_fingerprint(heap, &starts, &self.clock, |_, body, fingerprint, time| {
+                self.collectible.observe(&body.range, fingerprint, began..time);
+                self.collectible.mark(body.range.start);
+                found.push(body.range.start);
+            });
+            has_found_any |= !found.is_empty();
+            self.watched.add_all(&found);
+            found.clear();
         }
         self.collectible.sweep(began.saturating_sub(DEPARTED_RETENTION));
         has_found_any
@@ -257,6 +257,17 @@ impl MemorySource {
 }
 
 impl CodeSource for MemorySource {
+    /// Only collectible methods are read again and again.
+    fn prefetch(&mut self, addresses: &mut dyn Iterator<Item = u64>, time: u64) {
+        let mut starts = Vec::from_iter(addresses.filter_map(|address| self.collectible.start_of(address)));
+        starts.dedup();
+        if let Ok(runtime) = &mut self.attachment.runtime
+            && starts.len() > 1
+        {
+            runtime.snapshot_after(time, &self.clock).0.prefetch(&starts, rules::FIRST_READ_SIZE);
+        }
+    }
+
     fn find(&mut self, address: u64, time: u64) -> Option<Load> {
         self.status().ok()?;
         if let Some(known) = self.no_method(address, time) {

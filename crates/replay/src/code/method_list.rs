@@ -103,19 +103,19 @@ impl MethodList {
     ) {
         let mut has_any = false;
         for heap in heaps.iter().filter(|heap| heap.is_collectible) {
-            for start in snapshot.starts(heap, 0).unwrap_or_default() {
-                let Ok(Some(body)) = snapshot.body(heap, start) else { continue };
-                let Ok(fingerprint) = snapshot.fingerprint(&body) else { continue };
-                let observation = self.collectible.observe(&body.range, fingerprint, began..clock());
+            let starts = snapshot.starts(heap, 0).unwrap_or_default();
+            snapshot.for_each_fingerprint(heap, &starts, clock, |snapshot, body, fingerprint, time| {
+                let start = body.range.start;
+                let observation = self.collectible.observe(&body.range, fingerprint, began..time);
                 has_any |= self.collectible.mark(start);
                 self.add_departures();
                 if matches!(observation, Observation::New | Observation::Proven)
                     && let Some(method) =
-                        snapshot.describe(&body).ok().filter(|it| it.fingerprint == fingerprint)
+                        snapshot.describe(body).ok().filter(|it| it.fingerprint == fingerprint)
                 {
-                    self.add(&body, method, self.collectible.times(start).map(|times| times.start));
+                    self.add(body, method, self.collectible.times(start).map(|times| times.start));
                 }
-            }
+            });
         }
         self.collectible.sweep(began.saturating_sub(super::memory::DEPARTED_RETENTION));
         self.add_departures();

@@ -32,6 +32,9 @@ pub(crate) const ALWAYS: Range<u64> = 0..u64::MAX;
 
 /// Says what lies at an address of one process.
 pub trait CodeSource {
+    /// These sorted addresses are about to be asked for. None was sampled after `time`.
+    fn prefetch(&mut self, addresses: &mut dyn Iterator<Item = u64>, time: u64);
+
     /// What lay at `address` at `time`, which is on the records' clock. `None` if it can no longer tell.
     fn find(&mut self, address: u64, time: u64) -> Option<Load>;
 

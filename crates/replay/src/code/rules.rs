@@ -5,6 +5,9 @@ use perfbridge_unwind::{Architecture, CODE_WINDOW, CodeAddress, Method, PROLOG_W
 use super::map::{Content, Entry};
 use crate::images::{ModuleCode, Unwinding};
 
+/// Each read takes the target's mmap lock, so the first also has what a short method needs besides its prolog.
+pub(super) const FIRST_READ_SIZE: usize = 4 * PROLOG_WINDOW;
+
 /// The rule for `address` in the method at `start`. `read` gives as many bytes of the process's code as it can.
 pub(crate) fn in_memory(
     architecture: Architecture,
@@ -13,9 +16,8 @@ pub(crate) fn in_memory(
     mut read: impl FnMut(u64, usize) -> Vec<u8>,
 ) -> Rule {
     let has_header = !matches!(entry.content, Content::Reported { is_precompiled: true });
-    // Each read takes the target's mmap lock, so the first also has what a short method needs besides its prolog.
     let header_size = if has_header { 8 } else { 0 };
-    let bytes = read(start.wrapping_sub(header_size as u64), 4 * PROLOG_WINDOW);
+    let bytes = read(start.wrapping_sub(header_size as u64), FIRST_READ_SIZE);
     let (header, code) = bytes.split_at_checked(header_size).unwrap_or_default();
     // Since the sample it may have been unloaded, and its memory cleared or put to another use.
     let is_gone = matches!(code, [] | [0, 0, 0, 0, ..]);
