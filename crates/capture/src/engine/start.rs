@@ -104,10 +104,7 @@ impl<'a> Engine<'a> {
             }
         }
         let start = Instant::now();
-        while self.recorder.runtimes.is_starting()
-            && start.elapsed() < RUNDOWN_TIMEOUT
-            && !self.signals.has_come()
-        {
+        while self.recorder.awaits_names() && start.elapsed() < RUNDOWN_TIMEOUT && !self.signals.has_come() {
             self.recorder.poll_events(0).map_err(|error| self.spool.explain(&error))?;
             std::thread::sleep(Duration::from_millis(5));
         }

@@ -9,7 +9,7 @@ use perfbridge_clr::Topic;
 use perfbridge_clr::memory::AttachError;
 use perfbridge_linux::clock::Clock;
 use perfbridge_linux::{LiveMachine, proc};
-use perfbridge_replay::{PromptDeadline, Replay};
+use perfbridge_replay::{Awaited, MemorySource, PromptDeadline, Replay};
 use perfbridge_trace::{Diagnostic, ProcessId};
 
 use self::list_file::ListFile;
@@ -46,6 +46,18 @@ struct Followed {
     pid: u32,
     process: ProcessId,
     listing: Option<ListFile>,
+    is_in_doubt: bool,
+}
+
+impl Followed {
+    /// While its source is in doubt, its samples wait. A walk that knows no method's bounds may skip callers.
+    fn follow_doubt(&mut self, source: &MemorySource, replay: &mut Replay) {
+        match (std::mem::replace(&mut self.is_in_doubt, source.is_in_doubt()), self.is_in_doubt) {
+            (false, true) => replay.expect_methods(self.process, Awaited::All),
+            (true, false) => replay.expect_no_methods(self.process),
+            _ => {}
+        }
+    }
 }
 
 impl<'a> MemoryNames<'a> {
@@ -101,12 +113,11 @@ impl<'a> MemoryNames<'a> {
             Ok(()) | Err(AttachError::Starting) => source.poll(),
             Err(error) => return self.give_up(pid, process, error, journal),
         }
+        let listing = self.needs_listings.then(|| ListFile::new(pid));
+        let mut followed = Followed { pid, process, listing, is_in_doubt: false };
+        followed.follow_doubt(&source, replay);
+        self.followed.push(followed);
         machine.set_memory_source(pid, Some(source));
-        self.followed.push(Followed {
-            pid,
-            process,
-            listing: self.needs_listings.then(|| ListFile::new(pid)),
-        });
         self.follow_youth(proc::stat(pid).map_or(YOUNG_AGE, |stat| proc::age(&stat)));
         Outcome::NeedsNoEvents
     }
@@ -114,6 +125,11 @@ impl<'a> MemoryNames<'a> {
     /// Whether some code may be gone within moments, so that samples should be walked without delay.
     pub(crate) fn wants_prompt_samples(&self) -> bool {
         self.prompt.is_ahead(self.clock.now())
+    }
+
+    /// Whether some process may yet turn out to need events.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.followed.iter().any(|followed| followed.is_in_doubt)
     }
 
     /// The processes whose methods are being listed.
@@ -125,25 +141,28 @@ impl<'a> MemoryNames<'a> {
     pub(crate) fn poll(
         &mut self,
         is_last: bool,
-        (replay, machine): (&Replay, &mut LiveMachine),
+        (replay, machine): (&mut Replay, &mut LiveMachine),
         journal: &mut Journal,
     ) -> io::Result<Vec<u32>> {
         let mut failed = Vec::new();
         let mut written = Ok(());
-        self.followed.retain_mut(|Followed { pid, process, listing }| {
+        self.followed.retain_mut(|followed| {
+            let Followed { pid, process, .. } = *followed;
             // After an `exec` the pid's source is that of the next program.
-            let is_alive = replay.trace.processes[*process].end.is_none();
-            let Some(source) = machine.memory_source(*pid).filter(|_| is_alive) else { return false };
+            let is_alive = replay.trace.processes[process].end.is_none();
+            let Some(source) = machine.memory_source(pid).filter(|_| is_alive) else { return false };
             source.poll();
-            if let Some(listing) = listing.as_mut().filter(|_| written.is_ok()) {
-                written = listing.extend(source, is_last, *process, (self.spool, self.retention), journal);
+            if let Some(listing) = followed.listing.as_mut().filter(|_| written.is_ok()) {
+                written = listing.extend(source, is_last, process, (self.spool, self.retention), journal);
             }
             for withdrawal in source.take_withdrawals() {
-                journal.add(&Entry::Withdrawal(*process, withdrawal));
+                journal.add(&Entry::Withdrawal(process, withdrawal));
             }
-            match source.status() {
+            let status = source.status();
+            followed.follow_doubt(source, replay);
+            match status {
                 Ok(()) | Err(AttachError::Starting) => return true,
-                Err(error) => failed.push((*pid, *process, error)),
+                Err(error) => failed.push((pid, process, error)),
             }
             false
         });

@@ -42,6 +42,10 @@ impl Attachment {
         self.runtime.as_ref().map(drop).map_err(|&error| error)
     }
 
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.failures > 0 && matches!(self.runtime, Err(AttachError::Starting))
+    }
+
     /// A wrong layout still names most methods rightly, so the self-test goes on for as long as the capture.
     pub(super) fn count_refusal(&mut self, (place, refusal): (u64, Refusal)) {
         if !self.runtime.as_ref().is_ok_and(Runtime::is_readable) {

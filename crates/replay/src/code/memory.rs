@@ -79,6 +79,11 @@ impl MemorySource {
         self.attachment.status((self.clock)())
     }
 
+    /// Whether it has failed its self-test, and will try again. It names nothing meanwhile.
+    pub fn is_in_doubt(&self) -> bool {
+        self.attachment.is_in_doubt()
+    }
+
     /// Does what is due. It reads collectible methods before their samples, without which they get no name.
     pub fn poll(&mut self) {
         let now = (self.clock)();

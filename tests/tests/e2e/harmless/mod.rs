@@ -1,5 +1,6 @@
 //! Whatever befalls the collector, the target runs on, exits in good order and keeps nothing of ours.
 
+mod fallback;
 mod fragile_targets;
 mod passive;
 

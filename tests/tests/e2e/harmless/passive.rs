@@ -11,7 +11,7 @@ use perfbridge_tests::{
 use super::fragile_targets::{ask, capture, entries};
 
 /// How often the threads that serve the diagnostics socket and its sessions have run. Any connection wakes one.
-fn diagnostics_runs(pid: u32) -> Vec<String> {
+pub(super) fn diagnostics_runs(pid: u32) -> Vec<String> {
     let threads =
         std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|thread| thread.unwrap().path());
     let read =
@@ -23,7 +23,7 @@ fn diagnostics_runs(pid: u32) -> Vec<String> {
 }
 
 #[track_caller]
-fn expect_named(profile: &Profile, case: &str) {
+pub(super) fn expect_named(profile: &Profile, case: &str) {
     let working = profile.main_thread().filter(|stack| stack.has("Fragile!Fragile.Program.Work(int32)"));
     let working = Vec::from_iter(working);
     assert!(working.len() > 10, "{case}");
