@@ -232,12 +232,17 @@ impl Explorer<'_> {
             }
             Generated::Unknown => {
                 self.space.has_unexplained_code |= !mapping.is_generated();
-                let is_provisional = self.space.awaited().is_some() && mapping.is_generated();
+                let is_in_doubt =
+                    self.machine.code_source(self.pid).is_some_and(|source| source.is_in_doubt());
+                let is_provisional =
+                    (is_in_doubt || self.space.awaited().is_some()) && mapping.is_generated();
                 let rule = match is_provisional && self.space.knows_methods() {
                     true => Rule::stub(architecture, address),
                     false => self.undescribed_rule(address),
                 };
-                (SiteFrame { is_provisional, ..self.unnamed_frame(mapping, address) }, rule, ALWAYS)
+                // A source in doubt may know it at the next walk.
+                let times = if is_in_doubt { 0..0 } else { ALWAYS };
+                (SiteFrame { is_provisional, ..self.unnamed_frame(mapping, address) }, rule, times)
             }
         };
         (Site { frame, rule, starts_threads: false }, times)

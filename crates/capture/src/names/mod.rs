@@ -9,7 +9,7 @@ use perfbridge_clr::Topic;
 use perfbridge_clr::memory::AttachError;
 use perfbridge_linux::clock::Clock;
 use perfbridge_linux::{LiveMachine, proc};
-use perfbridge_replay::{Awaited, MemorySource, PromptDeadline, Replay};
+use perfbridge_replay::{Awaited, CodeSource, MemorySource, PromptDeadline, Replay};
 use perfbridge_trace::{Diagnostic, ProcessId};
 
 use self::list_file::ListFile;

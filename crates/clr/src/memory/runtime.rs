@@ -151,8 +151,10 @@ impl Runtime {
         self.caches.assemblies.release_unused();
     }
 
-    /// Says whether there is any code yet. Collectible code proves nothing, since it may vanish at any moment.
-    fn self_test(&mut self) -> Result<bool, Refusal> {
+    /// Names some of its methods, and says whether there is any code yet.
+    ///
+    /// Collectible code proves nothing, since it may vanish at any moment.
+    pub fn self_test(&mut self) -> Result<bool, Refusal> {
         let mut snapshot = self.snapshot();
         let sections = snapshot.sections.all(snapshot.reader)?;
         let unsound: Vec<_> = sections.iter().filter_map(|section| section.as_ref().err()).collect();

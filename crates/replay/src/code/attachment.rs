@@ -31,13 +31,11 @@ impl Attachment {
 
     pub(super) fn status(&mut self, now: u64) -> Result<(), AttachError> {
         if matches!(self.runtime, Err(AttachError::Starting)) && now >= self.next_attempt {
-            self.runtime = match (self.attach)() {
-                Err(AttachError::WrongLayout(_)) if self.failures + 1 < ATTEMPTS => {
-                    (self.failures, self.next_attempt) = (self.failures + 1, now + ATTEMPT_INTERVAL);
-                    Err(AttachError::Starting)
-                }
-                outcome => outcome,
-            };
+            match (self.attach)() {
+                Err(AttachError::WrongLayout(_)) if self.failures + 1 < ATTEMPTS => self.try_again_later(now),
+                Ok(runtime) => (self.runtime, self.failures) = (Ok(runtime), 0),
+                Err(error) => self.runtime = Err(error),
+            }
         }
         self.runtime.as_ref().map(drop).map_err(|&error| error)
     }
@@ -47,14 +45,24 @@ impl Attachment {
     }
 
     /// A wrong layout still names most methods rightly, so the self-test goes on for as long as the capture.
-    pub(super) fn count_refusal(&mut self, (place, refusal): (u64, Refusal)) {
-        if !self.runtime.as_ref().is_ok_and(Runtime::is_readable) {
+    pub(super) fn count_refusal(&mut self, (place, refusal): (u64, Refusal), now: u64) {
+        let Some(runtime) = self.runtime.as_mut().ok().filter(|runtime| runtime.is_readable()) else {
             self.runtime = Err(AttachError::Unreadable);
             return;
+        };
+        if !self.refused.insert(place) || self.refused.len() * 100 <= self.named {
+            return;
         }
-        self.refused.insert(place);
-        if self.refused.len() >= MIN_REFUSALS && self.refused.len() * 100 > self.named {
+        if self.refused.len() >= MIN_REFUSALS {
             self.runtime = Err(AttachError::WrongLayout(refusal));
+        } else if runtime.self_test().is_err() {
+            // It passed at attach for want of methods, and a small app never has enough refusals.
+            self.try_again_later(now);
         }
+    }
+
+    fn try_again_later(&mut self, now: u64) {
+        self.runtime = Err(AttachError::Starting);
+        (self.failures, self.next_attempt) = (self.failures + 1, now + ATTEMPT_INTERVAL);
     }
 }

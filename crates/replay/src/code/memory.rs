@@ -79,11 +79,6 @@ impl MemorySource {
         self.attachment.status((self.clock)())
     }
 
-    /// Whether it has failed its self-test, and will try again. It names nothing meanwhile.
-    pub fn is_in_doubt(&self) -> bool {
-        self.attachment.is_in_doubt()
-    }
-
     /// Does what is due. It reads collectible methods before their samples, without which they get no name.
     pub fn poll(&mut self) {
         let now = (self.clock)();
@@ -287,7 +282,11 @@ impl CodeSource for MemorySource {
             _ = self.attachment.runtime.as_mut().map(Runtime::snapshot);
             self.read(address, time)
         });
-        found.inspect_err(|&refusal| self.attachment.count_refusal(refusal)).ok()
+        found.inspect_err(|&refusal| self.attachment.count_refusal(refusal, (self.clock)())).ok()
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.attachment.is_in_doubt()
     }
 
     fn read_code(&mut self, address: u64, size: usize, time: u64) -> Option<Vec<u8>> {

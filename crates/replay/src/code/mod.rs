@@ -38,6 +38,9 @@ pub trait CodeSource {
     /// What lay at `address` at `time`, which is on the records' clock. `None` if it can no longer tell.
     fn find(&mut self, address: u64, time: u64) -> Option<Load>;
 
+    /// Whether it has failed its self-test, and will try again. It finds nothing meanwhile.
+    fn is_in_doubt(&self) -> bool;
+
     /// The code at `address`, as it was at some moment after `time`. `None` unless `size` bytes can be read.
     fn read_code(&mut self, address: u64, size: usize, time: u64) -> Option<Vec<u8>>;
 }
