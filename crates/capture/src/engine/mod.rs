@@ -30,7 +30,7 @@ use self::polling::Polling;
 use self::recorder::Recorder;
 use self::rotation::Ended;
 pub use self::signals::StopSignals;
-use self::timing::{Pace, nanoseconds};
+use self::timing::{Pace, jittered, nanoseconds};
 use crate::config::Config;
 use crate::launch::Launched;
 use crate::notice::{Notice, Notifier};
@@ -139,7 +139,9 @@ impl Engine<'_> {
             self.recorder.poll_memory(false)?;
         }
         if now >= self.schedule.next_tick {
-            self.schedule.next_tick = now + nanoseconds(self.pace.tick);
+            let tick = nanoseconds(self.pace.tick);
+            self.schedule.next_tick =
+                now + if self.recorder.waiting.is_some() { jittered(tick) } else { tick };
             self.tick(now)?;
             // The kernel adds up every thread to answer, so a target that was just sampled is asked less often.
             let samples = self.recorder.samples.count;

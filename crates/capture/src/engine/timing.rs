@@ -1,5 +1,6 @@
 //! How often the engine does each of its tasks, and why.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use crate::config::{Config, Names};
@@ -42,4 +43,23 @@ pub(super) const CLOCK_STEP: Duration = Duration::from_secs(10);
 /// As records and samples count time.
 pub(super) fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// `interval`, longer or shorter by up to a quarter. At a fixed one, looks at a thread with a cycle of its own can meet
+/// the same phase of it for seconds, and miss its waits.
+pub(super) fn jittered(interval: u64) -> u64 {
+    interval - interval / 4 + RandomState::new().hash_one(interval) % (interval / 2 + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn jittered_ticks_keep_no_phase_of_a_cycle_that_divides_their_interval() {
+        let (mut time, mut in_first_two_fifths) = (0, 0);
+        for _ in 0..10_000 {
+            time += super::jittered(100_000);
+            in_first_two_fifths += u32::from(time % 25_000 < 10_000);
+        }
+        assert!((3600..4400).contains(&in_first_two_fifths) && time.abs_diff(1_000_000_000) < 20_000_000);
+    }
 }
