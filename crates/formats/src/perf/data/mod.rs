@@ -214,6 +214,9 @@ impl<'a> Import<'a> {
     /// The view that the switch records give, if there are any.
     fn thread_time(&mut self) -> Option<View> {
         let SwitchRecords { mut threads, end, .. } = self.switch_records.take()?;
+        // The samples do not tell it, since the last moments may be part of a sum that starts earlier.
+        let duration = &mut self.replay.trace.captures[Trace::only_capture()].duration;
+        *duration = end.saturating_add(1).max(*duration);
         threads.finish(end.saturating_add(1));
         let samples = threads.take_intervals().map(|(interval, frames)| {
             let trace = &self.replay.trace;
