@@ -8,6 +8,7 @@ use perfbridge_testkit::{Missing, Running, program, repository, require, root};
 use perfbridge_tests::{
     Ended, Profile, Stack, collector, in_pid_namespace, run, sample_for, wait_for_cpu_time,
 };
+use perfbridge_trace::Frame;
 use tempfile::TempDir;
 
 /// A folder with the programs `red` and `tan`, and the libraries `red.so` and `tan.so`.
@@ -161,7 +162,11 @@ fn a_runtime_that_keeps_unloading_assemblies_is_not_asked_to_list_its_methods() 
         let (profile, ended) = sample_for(running.pid(), 500, &["--names", "events"]);
         ended.expect_said(&["it unloads assemblies", "--force-rundown"]);
         assert_eq!(profile.inclusive("Shop!Shop.Program.Main"), 0.0, "only a rundown would name it");
-        assert!(profile.inclusive("RedPlugin!Plugin.Red") > 0.0 && profile.inclusive("[stub]") == 0.0);
+        assert!(profile.inclusive("RedPlugin!Plugin.Red") > 0.0, ".NET {major}: {}", ended.stderr);
+        // Unlisted JIT code must not pass for a stub. A ReadyToRun image's thunks are `[stub]` too, by their address.
+        Profile::expect_share(&profile.stacks, 100.0, |stack| {
+            stack.frames.iter().all(|&frame| profile.trace.frames[frame] != Frame::Stub)
+        });
     }
 }
 
