@@ -111,7 +111,7 @@ impl CodeHeap {
 
     /// The body that the map says starts at `start`, or `None` for a block of stubs.
     pub(super) fn body(&self, reader: &mut Reader, layout: &Layout, start: u64) -> Result<Option<Body>> {
-        let header = reader.pointer(start.wrapping_sub(8))?;
+        let header = reader.pointer(header_slot(start))?;
         // Freed memory is zero, and no kind of stub is.
         check(header != 0, "a body has no header")?;
         if header <= LAST_STUB_KIND {
@@ -146,6 +146,11 @@ impl CodeHeap {
         };
         Some(start..end).filter(|range| !range.is_empty()).ok_or(Refusal::Inconsistent("a body is empty"))
     }
+}
+
+/// Where the pointer to its header lies, for the body at `start`.
+pub(super) fn header_slot(start: u64) -> u64 {
+    start.wrapping_sub(8)
 }
 
 /// The offset of the body that covers this whole word, in the encoding of .NET 10.

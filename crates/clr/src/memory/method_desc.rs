@@ -57,11 +57,11 @@ pub(super) struct Dynamic {
 }
 
 impl MethodDesc {
-    /// The address of the chunk that holds the one at `address`.
+    /// The address of the chunk that holds the one at `address`, and its index there.
     #[inline]
-    pub(super) fn chunk(reader: &mut Reader, layout: &Layout, address: u64) -> Result<u64> {
+    pub(super) fn chunk(reader: &mut Reader, layout: &Layout, address: u64) -> Result<(u64, u8)> {
         let index = reader.u8(address.plus(layout.method.chunk_index))?;
-        Ok(address.wrapping_sub(8 * u64::from(index) + layout.method.chunk_header_size))
+        Ok((address.wrapping_sub(8 * u64::from(index) + layout.method.chunk_header_size), index))
     }
 
     pub(super) fn is_dynamic(reader: &mut Reader, layout: &Layout, address: u64) -> bool {
@@ -69,8 +69,7 @@ impl MethodDesc {
     }
 
     pub(super) fn read(reader: &mut Reader, layout: &Layout, address: u64) -> Result<Self> {
-        let (chunk, layout) = (Self::chunk(reader, layout, address)?, &layout.method);
-        let index = reader.u8(address.plus(layout.chunk_index))?;
+        let ((chunk, index), layout) = (Self::chunk(reader, layout, address)?, &layout.method);
         let is_inside = address.is_multiple_of(8) && index <= reader.u8(chunk.plus(layout.chunk_size))?;
         check(is_inside, "a method lies outside its chunk")?;
         let table = reader.pointer(chunk.plus(layout.chunk_table))?;

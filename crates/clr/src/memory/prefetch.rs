@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::code_heap::header_slot;
 use super::layout::Layout;
 use super::method_desc::MethodDesc;
 use super::reader::{Offset, Reader};
@@ -24,27 +25,27 @@ const PAGE_SIZE: u64 = 4096;
 
 /// It also reads `code_size` bytes from each start. It gives up at a step that fails, lest the next make single reads.
 pub(super) fn bodies(reader: &mut Reader, layout: &Layout, starts: &[u64], code_size: u64) -> Option<()> {
-    let pointers = |reader: &mut Reader, places: &[u64], offset: u64| {
-        let pointers = places.iter().filter_map(|place| reader.pointer(place.plus(offset)).ok());
+    let pointers = |reader: &mut Reader, places: &[u64], slot: &dyn Fn(u64) -> u64| {
+        let pointers = places.iter().filter_map(|&place| reader.pointer(slot(place)).ok());
         // Small values are kinds of stub, or freed memory.
         let mut found = Vec::with_capacity(places.len());
         found.extend(pointers.filter(|&pointer| pointer >= PAGE_SIZE));
         found
     };
     reader.cache.make_room();
-    reader.cache.prefetch(starts.iter().map(|start| start.wrapping_sub(8)..start.plus(code_size)))?;
+    reader.cache.prefetch(starts.iter().map(|&start| header_slot(start)..start.plus(code_size)))?;
 
-    let headers = pointers(reader, starts, 8u64.wrapping_neg());
+    let headers = pointers(reader, starts, &header_slot);
     reader.cache.prefetch(headers.iter().map(|&header| around(header, 0, HEADER_SIZE)))?;
 
-    let mut methods = pointers(reader, &headers, layout.header.method);
+    let mut methods = pointers(reader, &headers, &|header| header.plus(layout.header.method));
     reader.cache.prefetch(methods.iter().map(|&method| around(method, CHUNK_REACH, METHOD_SIZE)))?;
 
-    let chunks = methods.iter().filter_map(|&method| MethodDesc::chunk(reader, layout, method).ok());
+    let chunks = methods.iter().filter_map(|&method| Some(MethodDesc::chunk(reader, layout, method).ok()?.0));
     let chunks = Vec::from_iter(chunks);
     methods.retain(|&method| MethodDesc::is_dynamic(reader, layout, method));
     let [names, signatures] = [layout.method.dynamic_name, layout.method.signature]
-        .map(|offset| pointers(reader, &methods, offset));
+        .map(|offset| pointers(reader, &methods, &|method| method.plus(offset)));
     reader.cache.prefetch([chunks, names, signatures].iter().flatten().map(|&at| around(at, 0, TEXT_SIZE)))
 }
 

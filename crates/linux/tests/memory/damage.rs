@@ -59,7 +59,7 @@ fn count_named(runtime: &mut Runtime, right: &BTreeMap<u64, String>, case: &str)
 }
 
 fn start(major: u32) -> Result<Waiting, perfbridge_testkit::Missing> {
-    Ok(Waiting::start(App::build("Names", major)?.command([""; 0]).env("DOTNET_EnableDiagnostics", "0")))
+    Ok(Waiting::start(App::build("Names", major)?.command(["--wait"]).env("DOTNET_EnableDiagnostics", "0")))
 }
 
 #[test]

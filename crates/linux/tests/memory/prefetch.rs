@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use perfbridge_clr::memory::{Fingerprint, Memory, Runtime};
-use perfbridge_linux::dotnet::{LoadedRuntime, ProcessMemory};
-use perfbridge_linux::root::Root;
+use perfbridge_linux::dotnet::ProcessMemory;
 use perfbridge_testkit::dotnet::App;
 use perfbridge_testkit::{Running, require};
 
+use crate::support::Waiting;
+
 /// The real memory, which counts its calls.
 struct Counting {
-    memory: ProcessMemory,
+    memory: Arc<ProcessMemory>,
     calls: AtomicUsize,
     /// As under a seccomp filter that refuses `process_vm_readv`.
     refuses_many: bool,
@@ -48,12 +49,11 @@ fn scan(runtime: &mut Runtime) -> Vec<(u64, Fingerprint)> {
 
 #[test]
 fn a_batch_of_dynamic_methods_takes_a_few_calls_and_has_the_names_that_single_reads_give() {
-    let app = Running::ready(&mut require!(App::build("Shop", 10)).command(["methods", "1", "--gated"]));
-    let loaded = LoadedRuntime::find(app.pid(), Some(Arc::new(Root::at("/").unwrap()))).unwrap();
+    let app = Waiting::start(&mut require!(App::build("Shop", 10)).command(["methods", "1", "--gated"]));
     let [(together, few), (singly, many)] = [false, true].map(|refuses_many| {
-        let memory = ProcessMemory::open(app.pid()).unwrap();
-        let memory = Arc::new(Counting { memory, calls: AtomicUsize::new(0), refuses_many });
-        let mut runtime = loaded.attach(memory.clone()).unwrap();
+        let memory =
+            Arc::new(Counting { memory: app.memory.clone(), calls: AtomicUsize::new(0), refuses_many });
+        let mut runtime = app.loaded.attach(memory.clone()).unwrap();
         let all = scan(&mut runtime);
         assert_eq!(all.len(), 100_000);
 

@@ -54,8 +54,9 @@ fn parse(stream: &[u8]) -> (HashMap<u64, Reported>, HashMap<u64, Module>) {
 fn compare(case: &str, command: &mut Command) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let events = folder.path().join("run.nettrace");
-    let mut waiting =
-        Waiting::start(with_event_pipe(command, "Microsoft-Windows-DotNETRuntime:10:5", &events));
+    let mut waiting = Waiting::start(
+        with_event_pipe(command, "Microsoft-Windows-DotNETRuntime:10:5", &events).arg("--wait"),
+    );
     let (read_at, mut runtime) = (Clock::new().now(), waiting.attach());
     let found = all_methods(&mut runtime);
     for (body, _) in found.values().flatten() {

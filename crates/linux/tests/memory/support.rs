@@ -1,4 +1,4 @@
-//! Runs `tests/apps/Names`, and reads its methods.
+//! Runs an app, and reads its methods.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -18,7 +18,7 @@ pub(crate) struct Waiting {
 
 impl Waiting {
     pub(crate) fn start(command: &mut Command) -> Self {
-        let app = Running::ready(command.arg("--wait"));
+        let app = Running::ready(command);
         let loaded = LoadedRuntime::find(app.pid(), Some(Arc::new(Root::at("/").unwrap()))).unwrap();
         Self { memory: Arc::new(ProcessMemory::open(app.pid()).unwrap()), loaded, app }
     }
