@@ -81,9 +81,9 @@ impl AddressSpace {
         self.awaited == Some(Awaited::New) && self.code.has_reported_methods()
     }
 
-    pub(crate) fn expect(&mut self, awaited: Option<Awaited>) {
+    pub(crate) fn expect(&mut self, awaited: Awaited) {
         // What was taken for an unknown method may now be known to be a stub.
-        if std::mem::replace(&mut self.awaited, awaited) != awaited {
+        if self.awaited.replace(awaited) != Some(awaited) {
             self.forget_unnamed_sites(0..u64::MAX);
         }
     }

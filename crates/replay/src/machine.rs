@@ -3,7 +3,7 @@
 use perfbridge_symbolizer::SharedFile;
 use perfbridge_trace::{Process, Thread};
 
-use crate::{CodeSource, Mapping, Task};
+use crate::{CodeSource, Mapping, Record, RecordKind, Task};
 
 /// Tells one file, as it is now, from any other. Only equality matters.
 pub type FileKey = [u64; 4];
@@ -34,6 +34,21 @@ pub trait Machine {
     /// What can say which generated code the process has where.
     fn code_source(&mut self, _pid: u32) -> Option<&mut dyn CodeSource> {
         None
+    }
+
+    /// Has each process's code source read together what the samples among `records` will ask for one by one.
+    fn prefetch(&mut self, records: &[Record]) {
+        let leaves = records.iter().filter_map(|record| match &record.kind {
+            RecordKind::Sample(raw) => Some((record.task.pid, raw.registers.as_ref()?.ip())),
+            _ => None,
+        });
+        let (mut leaves, Some(last)) = (Vec::from_iter(leaves), records.last()) else { return };
+        leaves.sort_unstable();
+        for leaves in leaves.chunk_by(|a, b| a.0 == b.0) {
+            if let Some(source) = self.code_source(leaves[0].0) {
+                source.prefetch(&mut leaves.iter().map(|&(_, address)| address), last.time);
+            }
+        }
     }
 
     /// The process as it is now.

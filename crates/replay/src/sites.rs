@@ -232,8 +232,7 @@ impl Explorer<'_> {
             }
             Generated::Unknown => {
                 self.space.has_unexplained_code |= !mapping.is_generated();
-                let is_in_doubt =
-                    self.machine.code_source(self.pid).is_some_and(|source| source.is_in_doubt());
+                let is_in_doubt = self.is_source_in_doubt();
                 let is_provisional =
                     (is_in_doubt || self.space.awaited().is_some()) && mapping.is_generated();
                 let rule = match is_provisional && self.space.knows_methods() {
@@ -246,6 +245,10 @@ impl Explorer<'_> {
             }
         };
         (Site { frame, rule, starts_threads: false }, times)
+    }
+
+    pub(crate) fn is_source_in_doubt(&mut self) -> bool {
+        self.machine.code_source(self.pid).is_some_and(|source| source.is_in_doubt())
     }
 
     fn reported_code(&self, address: u64) -> Generated {

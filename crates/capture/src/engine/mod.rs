@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use perfbridge_linux::clock::Clock;
 use perfbridge_linux::sys::RaisedPriority;
-use perfbridge_replay::{RecordKind, Replay};
+use perfbridge_replay::{Machine, RecordKind};
 use perfbridge_trace::Diagnostic;
 
 use self::delivery::Delivery;
@@ -234,7 +234,7 @@ impl Engine<'_> {
     }
 
     fn take(&mut self, batch: Batch) {
-        Replay::prefetch(&batch.records, &mut self.recorder.machine);
+        self.recorder.machine.prefetch(&batch.records);
         for record in batch.records {
             let exit = matches!(record.kind, RecordKind::Exit(task) if task.tid == task.pid);
             let (pid, time) = (record.task.pid, record.time);

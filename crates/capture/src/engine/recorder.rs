@@ -143,7 +143,7 @@ impl<'a> Recorder<'a> {
 
     /// Reads from runtimes' memory what must be read before it is sampled, or before its process exits.
     pub(super) fn poll_memory(&mut self, is_last: bool) -> io::Result<()> {
-        for pid in self.names.poll(is_last, (&mut self.replay, &mut self.machine), &mut self.journal)? {
+        for pid in self.names.poll(is_last, (&self.replay, &mut self.machine), &mut self.journal)? {
             self.runtimes.add(pid, NameSource::Events, &mut self.replay);
         }
         for (pid, process) in Vec::from_iter(self.names.listed()) {
@@ -159,8 +159,8 @@ impl<'a> Recorder<'a> {
     }
 
     /// Whether some runtime's methods will be known in a moment, which the first samples had better wait for.
-    pub(super) fn awaits_names(&self) -> bool {
-        self.names.is_in_doubt() || self.runtimes.is_starting()
+    pub(super) fn awaits_names(&mut self) -> bool {
+        self.names.is_in_doubt(&mut self.machine) || self.runtimes.is_starting()
     }
 
     /// Whether some code may be gone within moments, so that samples should be walked without delay.

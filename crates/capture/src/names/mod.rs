@@ -9,7 +9,7 @@ use perfbridge_clr::Topic;
 use perfbridge_clr::memory::AttachError;
 use perfbridge_linux::clock::Clock;
 use perfbridge_linux::{LiveMachine, proc};
-use perfbridge_replay::{Awaited, CodeSource, MemorySource, PromptDeadline, Replay};
+use perfbridge_replay::{CodeSource, PromptDeadline, Replay};
 use perfbridge_trace::{Diagnostic, ProcessId};
 
 use self::list_file::ListFile;
@@ -46,18 +46,6 @@ struct Followed {
     pid: u32,
     process: ProcessId,
     listing: Option<ListFile>,
-    is_in_doubt: bool,
-}
-
-impl Followed {
-    /// While its source is in doubt, its samples wait. A walk that knows no method's bounds may skip callers.
-    fn follow_doubt(&mut self, source: &MemorySource, replay: &mut Replay) {
-        match (std::mem::replace(&mut self.is_in_doubt, source.is_in_doubt()), self.is_in_doubt) {
-            (false, true) => replay.expect_methods(self.process, Awaited::All),
-            (true, false) => replay.expect_no_methods(self.process),
-            _ => {}
-        }
-    }
 }
 
 impl<'a> MemoryNames<'a> {
@@ -109,14 +97,12 @@ impl<'a> MemoryNames<'a> {
             return self.give_up(pid, process, AttachError::Unreadable, journal);
         };
         let mut source = runtime.into_source(self.prompt.clone());
-        match source.status() {
-            Ok(()) | Err(AttachError::Starting) => source.poll(),
-            Err(error) => return self.give_up(pid, process, error, journal),
+        source.poll();
+        if let Some(error) = source.take_failure() {
+            return self.give_up(pid, process, error, journal);
         }
         let listing = self.needs_listings.then(|| ListFile::new(pid));
-        let mut followed = Followed { pid, process, listing, is_in_doubt: false };
-        followed.follow_doubt(&source, replay);
-        self.followed.push(followed);
+        self.followed.push(Followed { pid, process, listing });
         machine.set_memory_source(pid, Some(source));
         self.follow_youth(proc::stat(pid).map_or(YOUNG_AGE, |stat| proc::age(&stat)));
         Outcome::NeedsNoEvents
@@ -128,8 +114,10 @@ impl<'a> MemoryNames<'a> {
     }
 
     /// Whether some process may yet turn out to need events.
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.followed.iter().any(|followed| followed.is_in_doubt)
+    pub(crate) fn is_in_doubt(&self, machine: &mut LiveMachine) -> bool {
+        self.followed
+            .iter()
+            .any(|it| machine.memory_source(it.pid).is_some_and(|source| source.is_in_doubt()))
     }
 
     /// The processes whose methods are being listed.
@@ -141,7 +129,7 @@ impl<'a> MemoryNames<'a> {
     pub(crate) fn poll(
         &mut self,
         is_last: bool,
-        (replay, machine): (&mut Replay, &mut LiveMachine),
+        (replay, machine): (&Replay, &mut LiveMachine),
         journal: &mut Journal,
     ) -> io::Result<Vec<u32>> {
         let mut failed = Vec::new();
@@ -158,13 +146,9 @@ impl<'a> MemoryNames<'a> {
             for withdrawal in source.take_withdrawals() {
                 journal.add(&Entry::Withdrawal(process, withdrawal));
             }
-            let status = source.status();
-            followed.follow_doubt(source, replay);
-            match status {
-                Ok(()) | Err(AttachError::Starting) => return true,
-                Err(error) => failed.push((pid, process, error)),
-            }
-            false
+            let failure = source.take_failure();
+            failed.extend(failure.map(|error| (pid, process, error)));
+            failure.is_none()
         });
         failed.retain(|&(pid, process, error)| {
             self.give_up(pid, process, error, journal) == Outcome::NeedsEvents

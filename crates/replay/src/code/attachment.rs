@@ -16,6 +16,7 @@ pub(super) type Attach = Box<dyn FnMut() -> Result<Runtime, AttachError> + Send>
 pub(super) struct Attachment {
     attach: Attach,
     pub(super) runtime: Result<Runtime, AttachError>,
+    /// The self-tests that have failed in a row, until the layout is known to be right or its failure is taken.
     failures: u32,
     next_attempt: u64,
     pub(super) named: usize,
@@ -41,7 +42,14 @@ impl Attachment {
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {
-        self.failures > 0 && matches!(self.runtime, Err(AttachError::Starting))
+        self.failures > 0
+    }
+
+    /// Why it will never be read, if so. That ends the doubt.
+    pub(super) fn take_failure(&mut self) -> Option<AttachError> {
+        let error = *self.runtime.as_ref().err().filter(|error| !matches!(error, AttachError::Starting))?;
+        self.failures = 0;
+        Some(error)
     }
 
     /// A wrong layout still names most methods rightly, so the self-test goes on for as long as the capture.
@@ -54,7 +62,7 @@ impl Attachment {
             return;
         }
         if self.refused.len() >= MIN_REFUSALS {
-            self.runtime = Err(AttachError::WrongLayout(refusal));
+            (self.runtime, self.failures) = (Err(AttachError::WrongLayout(refusal)), ATTEMPTS);
         } else if runtime.self_test().is_err() {
             // It passed at attach for want of methods, and a small app never has enough refusals.
             self.try_again_later(now);
@@ -64,5 +72,24 @@ impl Attachment {
     fn try_again_later(&mut self, now: u64) {
         self.runtime = Err(AttachError::Starting);
         (self.failures, self.next_attempt) = (self.failures + 1, now + ATTEMPT_INTERVAL);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_layout_is_in_doubt_from_its_first_failure_until_that_is_taken() {
+        let wrong = AttachError::WrongLayout(Refusal::Unreadable);
+        let mut attachment = Attachment::new(Box::new(move || Err(wrong)));
+        assert!(!attachment.is_in_doubt());
+        for attempt in 1..u64::from(ATTEMPTS) {
+            assert_eq!(attachment.status(attempt * ATTEMPT_INTERVAL), Err(AttachError::Starting));
+            assert!(attachment.take_failure().is_none() && attachment.is_in_doubt());
+        }
+        assert_eq!(attachment.status(u64::MAX), Err(wrong));
+        assert!(attachment.is_in_doubt(), "nothing has replaced it yet");
+        assert!(attachment.take_failure() == Some(wrong) && !attachment.is_in_doubt());
     }
 }

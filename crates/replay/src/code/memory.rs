@@ -7,18 +7,12 @@ use perfbridge_clr::memory::{AttachError, Code, Refusal, Runtime};
 use super::attachment::Attachment;
 use super::collectible::{Collectible, Observation};
 use super::method_list::MethodList;
+use super::scan_schedule::{PAUSE_PER_PASS, ScanSchedule};
 use super::untracked::Untracked;
 use super::watch_list::WatchList;
 use super::{ALWAYS, CodeSource, Listed, Load, LoadedCode, PromptDeadline, Withdrawal, rules};
 
-const MILLISECOND: u64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;
-
-/// New collectible methods are sought this often, and ever more rarely while none is found.
-const SCAN_INTERVALS: Range<u64> = 250 * MILLISECOND..32 * SECOND;
-
-/// A pass over the collectible methods is followed by a pause this many times as long, so it takes 1% of a core.
-const PAUSE_PER_PASS: u64 = 100;
 
 /// A method that is gone is remembered this long, for samples that are walked late.
 pub(super) const DEPARTED_RETENTION: u64 = 10 * SECOND;
@@ -53,10 +47,7 @@ pub struct MemorySource {
 /// When each periodic job is next due.
 #[derive(Default)]
 struct Schedule {
-    scan: u64,
-    scan_interval: u64,
-    /// A sample in an unknown method brings the scan forward to this.
-    earliest_scan: u64,
+    scan: ScanSchedule,
     confirmation: u64,
     release: u64,
 }
@@ -74,22 +65,17 @@ impl MemorySource {
         Self { attachment, clock, collectible, untracked, watched, listing: None, schedule, prompt }
     }
 
-    /// Whether it can name code, or else why not.
-    pub fn status(&mut self) -> Result<(), AttachError> {
-        self.attachment.status((self.clock)())
+    /// Why it will never name code, if so. It is in doubt until this has told of a wrong layout.
+    pub fn take_failure(&mut self) -> Option<AttachError> {
+        self.attachment.take_failure()
     }
 
     /// Does what is due. It reads collectible methods before their samples, without which they get no name.
     pub fn poll(&mut self) {
         let now = (self.clock)();
-        if self.status().is_ok() && now >= self.schedule.scan {
-            let has_found_any = self.scan_collectible(now);
-            let Schedule { scan, scan_interval, earliest_scan, .. } = &mut self.schedule;
-            let pause = ((self.clock)() - now) * PAUSE_PER_PASS;
-            *scan_interval = if has_found_any { 0 } else { 2 * pause.max(*scan_interval) };
-            *scan_interval = (*scan_interval).clamp(SCAN_INTERVALS.start, SCAN_INTERVALS.end);
-            *earliest_scan = now + SCAN_INTERVALS.start.max(pause);
-            *scan = (*earliest_scan).max(now + *scan_interval);
+        if self.status().is_ok() && self.schedule.scan.is_due(now) {
+            let found = self.scan_collectible(now);
+            self.schedule.scan.record(now..(self.clock)(), found);
         }
         // Its snapshot also frees a buffer that is no longer needed.
         self.read_watched(now);
@@ -130,26 +116,29 @@ impl MemorySource {
         (self.listing, self.schedule.confirmation) = (None, 0);
     }
 
-    /// Says whether any method was new. Those already known are read again only when they are sampled.
-    fn scan_collectible(&mut self, began: u64) -> bool {
-        let Ok(runtime) = &mut self.attachment.runtime else { return false };
+    /// Whether it can name code, or else why not.
+    fn status(&mut self) -> Result<(), AttachError> {
+        self.attachment.status((self.clock)())
+    }
+
+    /// Says how many methods were new. Those already known are read again only when they are sampled.
+    fn scan_collectible(&mut self, began: u64) -> usize {
+        let Ok(runtime) = &mut self.attachment.runtime else { return 0 };
         let mut snapshot = runtime.snapshot();
-        let Ok(heaps) = snapshot.heaps() else { return false };
-        let (mut has_found_any, mut found) = (false, Vec::new());
+        let Ok(heaps) = snapshot.heaps() else { return 0 };
+        let mut found = 0;
         for heap in heaps.iter().filter(|heap| heap.is_collectible) {
             let mut starts = snapshot.starts(heap, 0).unwrap_or_default();
             starts.retain(|&start| !self.collectible.mark(start));
             snapshot.for_each_fingerprint(heap, &starts, &self.clock, |_, body, fingerprint, time| {
                 self.collectible.observe(&body.range, fingerprint, began..time);
                 self.collectible.mark(body.range.start);
-                found.push(body.range.start);
+                self.watched.add(body.range.start);
+                found += 1;
             });
-            has_found_any |= !found.is_empty();
-            self.watched.add_all(&found);
-            found.clear();
         }
         self.collectible.sweep(began.saturating_sub(DEPARTED_RETENTION));
-        has_found_any
+        found
     }
 
     fn read_watched(&mut self, began: u64) {
@@ -251,7 +240,7 @@ impl MemorySource {
 
     fn unconfirmed(&mut self, address: u64, times: Range<u64>) -> Load {
         self.prompt.extend_to(times.end + PROMPT_PERIOD);
-        (self.schedule.scan, self.schedule.scan_interval) = (self.schedule.earliest_scan, 0);
+        self.schedule.scan.bring_forward();
         Load { range: address..address.saturating_add(1), times, code: LoadedCode::UnconfirmedMethod }
     }
 }

@@ -26,13 +26,6 @@ impl WatchList {
         }
     }
 
-    /// There is room only for the last few.
-    pub(super) fn add_all(&mut self, addresses: &[u64]) {
-        addresses[addresses.len().saturating_sub(MAX_ADDRESSES)..]
-            .iter()
-            .for_each(|&address| self.add(address));
-    }
-
     /// The addresses whose turn it is.
     pub(super) fn take_due(&mut self) -> Vec<u64> {
         let due = Vec::from_iter(self.0.drain(..self.0.len().min(ADDRESSES_PER_POLL)));

@@ -168,14 +168,7 @@ impl Replay {
     /// waits for them.
     pub fn expect_methods(&mut self, process: ProcessId, awaited: Awaited) {
         if let Some(live) = self.live(process) {
-            live.space.expect(Some(awaited));
-        }
-    }
-
-    /// Undoes [`expect_methods`](Self::expect_methods).
-    pub fn expect_no_methods(&mut self, process: ProcessId) {
-        if let Some(live) = self.live(process) {
-            live.space.expect(None);
+            live.space.expect(awaited);
         }
     }
 

@@ -6,7 +6,7 @@ use perfbridge_unwind::{Ending, UserStack};
 use super::waiting::{Queued, Unknown, Verdict};
 use super::{Change, Replay};
 use crate::sites::Explorer;
-use crate::{Machine, RawFrame, RawSample, Record, RecordKind, StackTop, Task, Walked};
+use crate::{Machine, RawFrame, RawSample, StackTop, Task, Walked};
 
 /// The rule of a thread's first frame may read this far above it.
 const ROOT_MARGIN: u64 = 256;
@@ -18,21 +18,6 @@ const START_UP_DEPTH: usize = 3;
 const MAX_SPENT: usize = 64;
 
 impl Replay {
-    /// Has each process's code source read together what the samples among `records` will ask for one by one.
-    pub fn prefetch(records: &[Record], machine: &mut dyn Machine) {
-        let leaves = records.iter().filter_map(|record| match &record.kind {
-            RecordKind::Sample(raw) => Some((record.task.pid, raw.registers.as_ref()?.ip())),
-            _ => None,
-        });
-        let (mut leaves, Some(last)) = (Vec::from_iter(leaves), records.last()) else { return };
-        leaves.sort_unstable();
-        for leaves in leaves.chunk_by(|a, b| a.0 == b.0) {
-            if let Some(source) = machine.code_source(leaves[0].0) {
-                source.prefetch(&mut leaves.iter().map(|&(_, address)| address), last.time);
-            }
-        }
-    }
-
     pub(super) fn sample(
         &mut self,
         time: u64,
@@ -85,8 +70,10 @@ impl Replay {
         let ending = stack.walk(&mut explorer, &mut self.scratch);
 
         let unknown = self.scratch.iter().rposition(|frame| frame.is_provisional).map(|depth| {
-            // A stub never calls, so it can only be the leaf frame.
-            if depth == 0 && stack.may_be_in_stub(&mut explorer) {
+            if explorer.is_source_in_doubt() {
+                Unknown::Unread
+            } else if depth == 0 && stack.may_be_in_stub(&mut explorer) {
+                // A stub never calls, so it can only be the leaf frame.
                 Unknown::PerhapsStub
             } else {
                 Unknown::Method

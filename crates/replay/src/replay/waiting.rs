@@ -41,6 +41,8 @@ pub(super) struct Queued {
 pub(super) enum Unknown {
     Method,
     PerhapsStub,
+    /// Its code source is in doubt, so no method's bounds are known, and the walk may have skipped callers.
+    Unread,
 }
 
 /// What becomes of a walk.
@@ -61,7 +63,7 @@ impl Queued {
     }
 
     pub(super) fn judge(&self, unknown: Unknown, space: &AddressSpace, has_room: bool) -> Verdict {
-        let is_unlisted = space.awaited() == Some(Awaited::All);
+        let is_unlisted = unknown == Unknown::Unread || space.awaited() == Some(Awaited::All);
         let is_report_due = is_unlisted || unknown == Unknown::Method && space.knows_methods();
         let may_wait = self.waited < if is_report_due { METHOD_REPORT_TIMEOUT } else { STUB_REPORT_TIMEOUT };
         match (may_wait, has_room) {
