@@ -35,6 +35,8 @@ pub(crate) struct AddressSpace {
     pub(crate) code: CodeMap,
     /// Set once a runtime's events are to report its methods.
     awaited: Option<Awaited>,
+    /// Whether its code source was in doubt when a walk last asked.
+    was_in_doubt: bool,
     pub(crate) has_unexplained_code: bool,
     pub(crate) ran_generated_code: bool,
     /// Since this was last cleared, it has mapped what may be an assembly.
@@ -84,6 +86,13 @@ impl AddressSpace {
     pub(crate) fn expect(&mut self, awaited: Awaited) {
         // What was taken for an unknown method may now be known to be a stub.
         if self.awaited.replace(awaited) != Some(awaited) {
+            self.forget_unnamed_sites(0..u64::MAX);
+        }
+    }
+
+    /// Once a source is in doubt, so is each address that it has refused.
+    pub(crate) fn note_doubt(&mut self, is_in_doubt: bool) {
+        if !std::mem::replace(&mut self.was_in_doubt, is_in_doubt) && is_in_doubt {
             self.forget_unnamed_sites(0..u64::MAX);
         }
     }

@@ -233,6 +233,7 @@ impl Explorer<'_> {
             Generated::Unknown => {
                 self.space.has_unexplained_code |= !mapping.is_generated();
                 let is_in_doubt = self.is_source_in_doubt();
+                self.space.note_doubt(is_in_doubt);
                 let is_provisional =
                     (is_in_doubt || self.space.awaited().is_some()) && mapping.is_generated();
                 let rule = match is_provisional && self.space.knows_methods() {

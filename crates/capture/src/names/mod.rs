@@ -98,7 +98,7 @@ impl<'a> MemoryNames<'a> {
         };
         let mut source = runtime.into_source(self.prompt.clone());
         source.poll();
-        if let Some(error) = source.take_failure() {
+        if let Some(error) = source.acknowledge_failure() {
             return self.give_up(pid, process, error, journal);
         }
         let listing = self.needs_listings.then(|| ListFile::new(pid));
@@ -146,7 +146,7 @@ impl<'a> MemoryNames<'a> {
             for withdrawal in source.take_withdrawals() {
                 journal.add(&Entry::Withdrawal(process, withdrawal));
             }
-            let failure = source.take_failure();
+            let failure = source.acknowledge_failure();
             failed.extend(failure.map(|error| (pid, process, error)));
             failure.is_none()
         });

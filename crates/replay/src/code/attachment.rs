@@ -16,8 +16,10 @@ pub(super) type Attach = Box<dyn FnMut() -> Result<Runtime, AttachError> + Send>
 pub(super) struct Attachment {
     attach: Attach,
     pub(super) runtime: Result<Runtime, AttachError>,
-    /// The self-tests that have failed in a row, until the layout is known to be right or its failure is taken.
+    /// The self-tests that have failed in a row.
     failures: u32,
+    /// From a failed check of the layout, until a self-test passes or the failure is acknowledged.
+    pub(super) is_in_doubt: bool,
     next_attempt: u64,
     pub(super) named: usize,
     /// The permanent bodies that were refused, or the addresses for which none was found.
@@ -27,28 +29,24 @@ pub(super) struct Attachment {
 impl Attachment {
     pub(super) fn new(attach: Attach) -> Self {
         let (runtime, refused) = (Err(AttachError::Starting), FxHashSet::default());
-        Self { attach, runtime, failures: 0, next_attempt: 0, named: 0, refused }
+        Self { attach, runtime, failures: 0, is_in_doubt: false, next_attempt: 0, named: 0, refused }
     }
 
     pub(super) fn status(&mut self, now: u64) -> Result<(), AttachError> {
         if matches!(self.runtime, Err(AttachError::Starting)) && now >= self.next_attempt {
             match (self.attach)() {
                 Err(AttachError::WrongLayout(_)) if self.failures + 1 < ATTEMPTS => self.try_again_later(now),
-                Ok(runtime) => (self.runtime, self.failures) = (Ok(runtime), 0),
+                Ok(runtime) => (self.runtime, self.failures, self.is_in_doubt) = (Ok(runtime), 0, false),
                 Err(error) => self.runtime = Err(error),
             }
         }
         self.runtime.as_ref().map(drop).map_err(|&error| error)
     }
 
-    pub(super) fn is_in_doubt(&self) -> bool {
-        self.failures > 0
-    }
-
-    /// Why it will never be read, if so. That ends the doubt.
-    pub(super) fn take_failure(&mut self) -> Option<AttachError> {
-        let error = *self.runtime.as_ref().err().filter(|error| !matches!(error, AttachError::Starting))?;
-        self.failures = 0;
+    /// Why it will never be read, if so.
+    pub(super) fn acknowledge_failure(&mut self) -> Option<AttachError> {
+        let error = *self.runtime.as_ref().err().filter(|&&error| error != AttachError::Starting)?;
+        self.is_in_doubt = false;
         Some(error)
     }
 
@@ -62,7 +60,7 @@ impl Attachment {
             return;
         }
         if self.refused.len() >= MIN_REFUSALS {
-            (self.runtime, self.failures) = (Err(AttachError::WrongLayout(refusal)), ATTEMPTS);
+            (self.runtime, self.is_in_doubt) = (Err(AttachError::WrongLayout(refusal)), true);
         } else if runtime.self_test().is_err() {
             // It passed at attach for want of methods, and a small app never has enough refusals.
             self.try_again_later(now);
@@ -70,7 +68,7 @@ impl Attachment {
     }
 
     fn try_again_later(&mut self, now: u64) {
-        self.runtime = Err(AttachError::Starting);
+        (self.runtime, self.is_in_doubt) = (Err(AttachError::Starting), true);
         (self.failures, self.next_attempt) = (self.failures + 1, now + ATTEMPT_INTERVAL);
     }
 }
@@ -80,16 +78,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wrong_layout_is_in_doubt_from_its_first_failure_until_that_is_taken() {
+    fn a_wrong_layout_is_in_doubt_from_its_first_failure_until_that_is_acknowledged() {
         let wrong = AttachError::WrongLayout(Refusal::Unreadable);
         let mut attachment = Attachment::new(Box::new(move || Err(wrong)));
-        assert!(!attachment.is_in_doubt());
+        assert!(!attachment.is_in_doubt);
         for attempt in 1..u64::from(ATTEMPTS) {
             assert_eq!(attachment.status(attempt * ATTEMPT_INTERVAL), Err(AttachError::Starting));
-            assert!(attachment.take_failure().is_none() && attachment.is_in_doubt());
+            assert!(attachment.acknowledge_failure().is_none() && attachment.is_in_doubt);
         }
         assert_eq!(attachment.status(u64::MAX), Err(wrong));
-        assert!(attachment.is_in_doubt(), "nothing has replaced it yet");
-        assert!(attachment.take_failure() == Some(wrong) && !attachment.is_in_doubt());
+        assert!(attachment.is_in_doubt, "nothing has replaced it yet");
+        assert!(attachment.acknowledge_failure() == Some(wrong) && !attachment.is_in_doubt);
     }
 }

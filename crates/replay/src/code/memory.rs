@@ -65,9 +65,10 @@ impl MemorySource {
         Self { attachment, clock, collectible, untracked, watched, listing: None, schedule, prompt }
     }
 
-    /// Why it will never name code, if so. It is in doubt until this has told of a wrong layout.
-    pub fn take_failure(&mut self) -> Option<AttachError> {
-        self.attachment.take_failure()
+    /// Why it will never name code, if so. After a wrong layout it stays in doubt until this call, so that
+    /// no sample is walked before the caller has chosen what is to follow.
+    pub fn acknowledge_failure(&mut self) -> Option<AttachError> {
+        self.attachment.acknowledge_failure()
     }
 
     /// Does what is due. It reads collectible methods before their samples, without which they get no name.
@@ -126,19 +127,21 @@ impl MemorySource {
         let Ok(runtime) = &mut self.attachment.runtime else { return 0 };
         let mut snapshot = runtime.snapshot();
         let Ok(heaps) = snapshot.heaps() else { return 0 };
-        let mut found = 0;
+        let mut count = 0;
         for heap in heaps.iter().filter(|heap| heap.is_collectible) {
             let mut starts = snapshot.starts(heap, 0).unwrap_or_default();
             starts.retain(|&start| !self.collectible.mark(start));
+            let mut found = Vec::new();
             snapshot.for_each_fingerprint(heap, &starts, &self.clock, |_, body, fingerprint, time| {
                 self.collectible.observe(&body.range, fingerprint, began..time);
                 self.collectible.mark(body.range.start);
-                self.watched.add(body.range.start);
-                found += 1;
+                found.push(body.range.start);
             });
+            self.watched.add_last(&found);
+            count += found.len();
         }
         self.collectible.sweep(began.saturating_sub(DEPARTED_RETENTION));
-        found
+        count
     }
 
     fn read_watched(&mut self, began: u64) {
@@ -275,7 +278,7 @@ impl CodeSource for MemorySource {
     }
 
     fn is_in_doubt(&self) -> bool {
-        self.attachment.is_in_doubt()
+        self.attachment.is_in_doubt
     }
 
     fn read_code(&mut self, address: u64, size: usize, time: u64) -> Option<Vec<u8>> {

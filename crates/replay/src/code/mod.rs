@@ -39,7 +39,8 @@ pub trait CodeSource {
     /// What lay at `address` at `time`, which is on the records' clock. `None` if it can no longer tell.
     fn find(&mut self, address: u64, time: u64) -> Option<Load>;
 
-    /// Whether it has failed its self-test, and will either try again or be replaced. It finds nothing meanwhile.
+    /// Whether it has failed its self-test, and it is not yet settled what will name the code. It finds nothing
+    /// meanwhile.
     fn is_in_doubt(&self) -> bool;
 
     /// The code at `address`, as it was at some moment after `time`. `None` unless `size` bytes can be read.

@@ -26,6 +26,11 @@ impl WatchList {
         }
     }
 
+    /// Adds as many of the last `addresses` as there is room for.
+    pub(super) fn add_last(&mut self, addresses: &[u64]) {
+        addresses.iter().rev().take(MAX_ADDRESSES).rev().for_each(|&address| self.add(address));
+    }
+
     /// The addresses whose turn it is.
     pub(super) fn take_due(&mut self) -> Vec<u64> {
         let due = Vec::from_iter(self.0.drain(..self.0.len().min(ADDRESSES_PER_POLL)));

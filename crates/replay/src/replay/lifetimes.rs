@@ -35,6 +35,7 @@ impl Replay {
     pub fn rediscover(&mut self, pid: u32, time: u64, machine: &mut dyn Machine) {
         self.stop_waiting(Some(pid), machine);
         self.processes.remove(&pid);
+        machine.process_gone(pid);
         let now = self.since_start(time);
         self.process(now, pid, machine).facts.start = Some(now);
     }

@@ -70,7 +70,7 @@ impl Replay {
         let ending = stack.walk(&mut explorer, &mut self.scratch);
 
         let unknown = self.scratch.iter().rposition(|frame| frame.is_provisional).map(|depth| {
-            if explorer.is_source_in_doubt() {
+            if process.facts.end.is_none() && explorer.is_source_in_doubt() {
                 Unknown::Unread
             } else if depth == 0 && stack.may_be_in_stub(&mut explorer) {
                 // A stub never calls, so it can only be the leaf frame.

@@ -41,7 +41,7 @@ pub(super) struct Queued {
 pub(super) enum Unknown {
     Method,
     PerhapsStub,
-    /// Its code source is in doubt, so no method's bounds are known, and the walk may have skipped callers.
+    /// The code source of a live process is in doubt. The walk knew no method's bounds, so it may have skipped callers.
     Unread,
 }
 

@@ -3,7 +3,9 @@
 use perfbridge_replay::Awaited;
 use perfbridge_trace::Tier;
 
-use crate::process::{CALLER, CALLER_FRAME, INTO_CALLER, LEAF, LEAF_FRAME, Memory, OUTER, PUSHING, Process};
+use crate::process::{
+    CALLER, CALLER_FRAME, INTO_CALLER, LEAF, LEAF_FRAME, Memory, OUTER, PUSHING, Process, Refusing,
+};
 
 const WHOLE: &str = "outer caller leaf";
 
@@ -18,6 +20,10 @@ fn listing(methods: &[u64]) -> Process {
         process.report(method, Tier::ReadyToRun);
     }
     process
+}
+
+fn set_doubt(process: &mut Process, is_in_doubt: bool) {
+    process.memory.source = Some(Refusing { is_in_doubt });
 }
 
 /// Retries ten times a second, and returns the milliseconds at which a sample becomes final, and its stack.
@@ -77,4 +83,33 @@ fn each_sample_that_has_no_room_to_wait_is_counted() {
     let guessed = std::iter::from_fn(|| process.next_stack()).filter(|stack| stack != WHOLE).count();
     assert!((1..50_000).contains(&guessed), "{guessed}");
     assert_eq!(process.replay.quality().degraded_samples, guessed as u64);
+}
+
+#[test]
+fn samples_wait_while_a_source_is_in_doubt_even_where_it_had_refused_before() {
+    let mut process = Process::new(Memory::with(0xcc, &PUSHING));
+    set_doubt(&mut process, false);
+    process.sample(10, CALLER_FRAME, &PUSHED);
+    assert!(process.next_stack().is_some());
+
+    set_doubt(&mut process, true);
+    process.sample(0, CALLER_FRAME, &[INTO_CALLER]);
+    process.sample(10, CALLER_FRAME, &PUSHED);
+    assert_eq!(retry(&mut process, 0..2000), None);
+
+    set_doubt(&mut process, false);
+    process.replay.expect_methods(process.row, Awaited::New);
+    [OUTER, CALLER, LEAF].into_iter().for_each(|method| process.report(method, Tier::ReadyToRun));
+    assert_eq!(retry(&mut process, 2000..9000), Some((2000, WHOLE.to_owned())));
+    assert_eq!(process.next_stack().unwrap(), WHOLE);
+}
+
+#[test]
+fn a_process_that_exits_in_doubt_holds_up_no_sample_for_long() {
+    let mut process = Process::new(Memory::with(0xcc, &PUSHING));
+    set_doubt(&mut process, true);
+    process.sample(10, CALLER_FRAME, &PUSHED);
+    assert_eq!(retry(&mut process, 0..500), None);
+    process.exit();
+    assert_eq!(retry(&mut process, 500..9000).unwrap().0, 500);
 }

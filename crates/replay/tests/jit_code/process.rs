@@ -1,7 +1,8 @@
 //! A process with three JIT-compiled methods: `outer` calls `caller`, which calls `leaf`.
 
 use perfbridge_replay::{
-    Architecture, FileKey, Machine, Mapping, RawSample, Record, RecordKind, Registers, Replay, Settings, Task,
+    Architecture, CodeSource, FileKey, Load, Machine, Mapping, RawSample, Record, RecordKind, Registers,
+    Replay, Settings, Task,
 };
 use perfbridge_symbolizer::SharedFile;
 use perfbridge_trace::{Capture, ProcessId, Tier};
@@ -22,19 +23,44 @@ pub(crate) const PUSHING: [u8; 10] = [0x55, 0x41, 0x57, 0x41, 0x56, 0x41, 0x55, 
 pub(crate) const CALLER_FRAME: u64 = 0x7ffe_0000_1000;
 pub(crate) const LEAF_FRAME: u64 = CALLER_FRAME - 16;
 
-/// The process's memory from [`HEAP`] on.
+/// A code source that finds nothing.
 #[derive(Clone)]
-pub(crate) struct Memory(pub(crate) Vec<u8>);
+pub(crate) struct Refusing {
+    pub(crate) is_in_doubt: bool,
+}
+
+impl CodeSource for Refusing {
+    fn prefetch(&mut self, _: &mut dyn Iterator<Item = u64>, _: u64) {}
+
+    fn find(&mut self, _: u64, _: u64) -> Option<Load> {
+        None
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
+    fn read_code(&mut self, _: u64, _: usize, _: u64) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+/// The process's memory from [`HEAP`] on.
+#[derive(Clone, Default)]
+pub(crate) struct Memory {
+    bytes: Vec<u8>,
+    pub(crate) source: Option<Refusing>,
+}
 
 impl Memory {
     /// With the two callers, and nothing mapped where the leaf was.
     pub(crate) fn unmapped() -> Self {
         let header = (HEAP + 0x10_0000).to_le_bytes();
-        let mut memory = Self(vec![0; 0x280]);
+        let mut memory = Self { bytes: vec![0; 0x280], source: None };
         for start in [OUTER, CALLER] {
             let at = (start - HEAP) as usize;
-            memory.0[at - 8..at].copy_from_slice(&header);
-            memory.0[at..at + CALLING.len()].copy_from_slice(&CALLING);
+            memory.bytes[at - 8..at].copy_from_slice(&header);
+            memory.bytes[at..at + CALLING.len()].copy_from_slice(&CALLING);
         }
         memory
     }
@@ -42,9 +68,9 @@ impl Memory {
     /// With `code` where the leaf was, amid `filler`.
     pub(crate) fn with(filler: u8, code: &[u8]) -> Self {
         let mut memory = Self::unmapped();
-        memory.0.resize((LEAF - HEAP) as usize, filler);
-        memory.0.extend(code);
-        memory.0.resize(0x1000, filler);
+        memory.bytes.resize((LEAF - HEAP) as usize, filler);
+        memory.bytes.extend(code);
+        memory.bytes.resize(0x1000, filler);
         memory
     }
 }
@@ -55,10 +81,14 @@ impl Machine for Memory {
     }
 
     fn read_code(&mut self, _: u32, address: u64, buffer: &mut [u8]) -> usize {
-        let rest = self.0.get((address - HEAP) as usize..).unwrap_or_default();
+        let rest = self.bytes.get((address - HEAP) as usize..).unwrap_or_default();
         let length = rest.len().min(buffer.len());
         buffer[..length].copy_from_slice(&rest[..length]);
         length
+    }
+
+    fn code_source(&mut self, _: u32) -> Option<&mut dyn CodeSource> {
+        Some(self.source.as_mut()?)
     }
 }
 
@@ -95,6 +125,10 @@ impl Process {
             ..RawSample::default()
         };
         self.replay.apply(record(RecordKind::Sample(sample.into())), &mut self.memory);
+    }
+
+    pub(crate) fn exit(&mut self) {
+        self.replay.apply(record(RecordKind::Exit(TASK)), &mut self.memory);
     }
 
     /// The methods of the next sample whose walk is final, root first.

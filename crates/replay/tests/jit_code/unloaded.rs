@@ -20,7 +20,7 @@ fn walk(memory: &Memory, tier: Tier, offset: u64, fp: u64, top: &[u64]) -> Strin
 
 #[test]
 fn the_caller_is_found_before_within_and_after_the_frame() {
-    let ended = Memory(Vec::new());
+    let ended = Memory::default();
     for (fate, memory) in fates().into_iter().chain([ended]).enumerate() {
         for (offset, fp, top) in [
             (0, CALLER_FRAME, &[INTO_CALLER][..]),

@@ -42,7 +42,7 @@ fn an_unknown_version_or_a_failed_self_test_falls_back_to_events_and_says_so() {
 
         let (profile, ended) = capture(&mut app, pid, &["--names", "memory"]);
         ended.expect_said(&[cause, "`--names auto` would ask its runtime"]);
-        assert!(profile.main_thread().all(|stack| !stack.has("Fragile.Program.Work")));
+        Profile::expect_share(profile.main_thread(), 100.0, |stack| !stack.has("Fragile.Program.Work"));
         assert_eq!(diagnostics_runs(pid), before);
 
         let (profile, ended) = capture(&mut app, pid, &[]);
