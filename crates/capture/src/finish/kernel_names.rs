@@ -71,6 +71,8 @@ impl Printer {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use perfbridge_linux::ModuleFiles;
     use perfbridge_symbolizer::{Detail, symbolize};
     use perfbridge_testkit::{Missing, require, root};
@@ -86,11 +88,13 @@ mod tests {
         let text =
             require!(kernel_text_address(kallsyms.as_bytes()).ok_or(Missing("addresses are hidden".into())));
         let core = kallsyms.lines().skip_while(|line| !line.ends_with(" _stext"));
-        let functions =
-            core.take_while(|line| !line.ends_with(" _etext")).filter(|line| !line.contains(" __pfx_"));
+        let (padding, symbols): (Vec<_>, Vec<_>) =
+            core.take_while(|line| !line.ends_with(" _etext")).partition(|line| line.contains(" __pfx_"));
+        // The padding before a function never runs, and a section's markers may share its address.
+        let padding = HashSet::<_>::from_iter(padding.iter().map(|line| &line[..16]));
         let mut asked = Trace::new(Capture::default());
         let module = asked.modules.push(Module::new(ModuleKind::Kernel, "[kernel.kallsyms]"));
-        for line in functions.step_by(7) {
+        for line in symbols.iter().step_by(7).filter(|line| !padding.contains(&line[..16])) {
             let address = u64::from_str_radix(&line[..16], 16).unwrap() - text;
             asked.frames.intern(Frame::Address { module, address });
         }
