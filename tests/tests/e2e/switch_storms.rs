@@ -49,10 +49,11 @@ fn rare_waits_that_take_most_of_a_storms_time_get_their_stack() {
 fn a_storm_of_switches_keeps_totals_true_and_the_archive_small() {
     require!(root());
     // The lower frequency leaves most switches without a stack even where other load slows the storm.
-    for frequency in ["1000", "100"] {
+    // The higher one must give nearly every trade its stack, so there no other load may hold the storm up.
+    for (frequency, niceness) in [("1000", "-15"), ("100", "0")] {
         let folder = tempfile::tempdir().unwrap();
         let (ended, Clocks(clocks, _)) =
-            require!(capture_storm(folder.path(), ["storm", "6"], (frequency, "0")));
+            require!(capture_storm(folder.path(), ["storm", "6"], (frequency, niceness)));
         let archive = folder.path().join("capture.trace.zip");
 
         let profile = thread_time(&archive);
