@@ -44,6 +44,8 @@ pub(crate) struct Counters {
 impl Counters {
     /// If only the last `window` is kept, it needs an early reading of memory by kind wherever it falls.
     pub(crate) fn new(interval: Duration, window: Option<Duration>) -> Self {
+        // Readings are a little late, so at the window's own length it could fall between two.
+        let interval = window.map_or(interval, |window| interval.min(window / 3 * 2));
         Self {
             interval: (interval.as_nanos() as u64).max(1),
             sort_interval: window.map_or(SORT_INTERVAL, |window| window / 3),
@@ -125,4 +127,27 @@ fn reread(file: &File) -> Option<String> {
     let mut bytes = [0; 2048];
     let length = file.read_at(&mut bytes, 0).ok()?;
     Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use perfbridge_trace::Id;
+
+    use super::*;
+
+    #[test]
+    fn a_window_as_short_as_the_interval_has_a_reading_wherever_it_falls() {
+        let second = Duration::from_secs(1);
+        let mut counters = Counters::new(second, Some(second));
+        let own = (ProcessId::from_index(0), std::process::id());
+        let mut ticks = (0..100).map(|tick| tick * 123_000_000);
+        let times = Vec::from_iter(std::iter::from_fn(|| {
+            let time = ticks.find(|&time| counters.is_due(time))?;
+            Some(counters.read(time, [own].into_iter(), false)[0].time)
+        }));
+        assert!(
+            times.len() > 10 && times.windows(2).all(|pair| pair[1] - pair[0] < 1_000_000_000),
+            "{times:?}"
+        );
+    }
 }
