@@ -44,8 +44,10 @@ pub(crate) struct Counters {
 impl Counters {
     /// If only the last `window` is kept, it needs an early reading of memory by kind wherever it falls.
     pub(crate) fn new(interval: Duration, window: Option<Duration>) -> Self {
-        // Readings are a little late, so at the window's own length it could fall between two.
-        let interval = window.map_or(interval, |window| interval.min(window / 3 * 2));
+        // Readings are a little late, so at the window's own length it could fall between two. But they must
+        // lie far enough apart to give rates.
+        let shortest = Duration::from_nanos(2 * Rate::SHORTEST);
+        let interval = window.map_or(interval, |window| interval.min(shortest.max(window / 3 * 2)));
         Self {
             interval: (interval.as_nanos() as u64).max(1),
             sort_interval: window.map_or(SORT_INTERVAL, |window| window / 3),
@@ -135,19 +137,25 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_window_as_short_as_the_interval_has_a_reading_wherever_it_falls() {
-        let second = Duration::from_secs(1);
-        let mut counters = Counters::new(second, Some(second));
+    /// The nanoseconds between readings, where ticks come every 123 ms.
+    fn gaps(window: Duration) -> Vec<u64> {
+        let mut counters = Counters::new(Duration::from_secs(1), Some(window));
         let own = (ProcessId::from_index(0), std::process::id());
         let mut ticks = (0..100).map(|tick| tick * 123_000_000);
         let times = Vec::from_iter(std::iter::from_fn(|| {
             let time = ticks.find(|&time| counters.is_due(time))?;
             Some(counters.read(time, [own].into_iter(), false)[0].time)
         }));
-        assert!(
-            times.len() > 10 && times.windows(2).all(|pair| pair[1] - pair[0] < 1_000_000_000),
-            "{times:?}"
-        );
+        times.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    #[test]
+    fn a_window_as_short_as_the_interval_has_a_reading_wherever_it_falls() {
+        assert!(gaps(Duration::from_secs(1)).into_iter().max().unwrap() < 1_000_000_000);
+    }
+
+    #[test]
+    fn the_shortest_window_still_gets_rates() {
+        assert!(gaps(Duration::from_millis(100)).into_iter().min().unwrap() >= Rate::SHORTEST);
     }
 }
