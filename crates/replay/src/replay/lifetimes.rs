@@ -33,9 +33,7 @@ impl Replay {
 
     /// Learns a process afresh that a record from `time` wrongly gave up for dead.
     pub fn rediscover(&mut self, pid: u32, time: u64, machine: &mut dyn Machine) {
-        self.stop_waiting(Some(pid), machine);
-        self.processes.remove(&pid);
-        machine.process_gone(pid);
+        self.forget(pid, machine);
         let now = self.since_start(time);
         self.process(now, pid, machine).facts.start = Some(now);
     }
@@ -150,11 +148,16 @@ impl Replay {
                 process.threads.remove(&task.tid);
             }
             if process.facts.end == Some(end) {
-                self.stop_waiting(Some(task.pid), machine);
-                self.processes.remove(&task.pid);
-                machine.process_gone(task.pid);
+                self.forget(task.pid, machine);
             }
         }
+    }
+
+    /// Its waiting samples are walked first, while its code is still known.
+    fn forget(&mut self, pid: u32, machine: &mut dyn Machine) {
+        self.stop_waiting(Some(pid), machine);
+        self.processes.remove(&pid);
+        machine.process_gone(pid);
     }
 
     /// Gives `pid` to `process`, ending whichever had it.
